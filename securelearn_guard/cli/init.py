@@ -20,6 +20,7 @@ from securelearn_guard.pipeline.plan.terms import own_terms
 from securelearn_guard.report.escape import shell
 from securelearn_guard.report.lines import Lines
 from securelearn_guard.report.wording import rate
+from securelearn_guard.versions.paths import is_outside
 
 if TYPE_CHECKING:
     from securelearn_guard.pipeline.propose import Proposal
@@ -74,7 +75,7 @@ def _survey(files: tuple[str, ...], sides: Sides) -> list["Proposal"]:
     paths = [sides.inside(file) for file in files] or listed + [
         path for path in data_files(sides) if not (scope.owner(path) or scope.excludes(path))
     ]
-    if outside := [path for path in paths if path.startswith("../")]:
+    if outside := [path for path in paths if is_outside(path)]:
         raise InputError(f"{sides.shown(outside[0])} is outside the repository")
     with progress() as tell:
         proposals = [propose(path, sides, tell) for path in paths]

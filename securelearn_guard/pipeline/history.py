@@ -17,6 +17,7 @@ from securelearn_guard.pipeline.plan.scope import takes
 from securelearn_guard.pipeline.plan.sides import Sides, home
 from securelearn_guard.versions.contents import Unavailable
 from securelearn_guard.versions.git import Git
+from securelearn_guard.versions.paths import is_outside, relative
 
 
 def history(request: Request, since: str | None, progress: Callable[[str], None]) -> list[Step]:
@@ -64,8 +65,8 @@ def _changes(sides: Sides, today: Job, since: str | None) -> Iterator[tuple[Comm
 
 def _log(git: Git, path: str, *revisions: str) -> list[Commit]:
     """The commits that may have changed it: by itself, through a link, or through any of DVC's records."""
-    target = os.path.relpath(os.path.realpath(git.root / path), os.path.realpath(git.root))
-    stems = [Pattern(it).stem or "." for it in (path, target) if not it.startswith("..")]
+    target = relative(os.path.realpath(git.root / path), os.path.realpath(git.root))
+    stems = [Pattern(it).stem or "." for it in (path, target) if not is_outside(it)]
     specs = [*(f":(literal){stem}" for stem in stems), "*.dvc", "*dvc.lock"]
     fields = git.fields(
         "log",

@@ -9,6 +9,7 @@ from securelearn_guard.config.patterns import Pattern
 from securelearn_guard.versions.contents import Blob, Content, Files, OnDisk
 from securelearn_guard.versions.dvc import Output, is_record
 from securelearn_guard.versions.git import Git
+from securelearn_guard.versions.paths import relative
 from securelearn_guard.versions.stored import Stored
 
 
@@ -31,7 +32,7 @@ class Disk:
             return
         start = literal if literal.is_dir() else self.root / pattern.stem
         for folder, folders, names in os.walk(start, followlinks=True):
-            here = Path(os.path.relpath(folder, self.root))
+            here = Path(relative(folder, self.root))
             folders[:] = [
                 name for name in folders if name[0] != "." and pattern.reaches((here / name).as_posix())
             ]

@@ -10,6 +10,7 @@ from securelearn_guard.errors import VersionError
 from securelearn_guard.model.request import Request
 from securelearn_guard.versions.disk import Disk
 from securelearn_guard.versions.git import Git, find_root
+from securelearn_guard.versions.paths import relative
 from securelearn_guard.versions.stored import Stored
 
 
@@ -74,11 +75,11 @@ class Sides:
 
     def inside(self, path: str) -> str:
         """A path that the user typed, from the root."""
-        return Path(os.path.relpath(path or ".", self.disk.root)).as_posix()
+        return relative(path or ".", self.disk.root)
 
     def shown(self, path: str) -> str:
         """A path from the root, as the user would type it."""
-        return self._typed.get(path) or Path(os.path.relpath(self.disk.root / path)).as_posix()
+        return self._typed.get(path) or relative(self.disk.root / path)
 
     @cached_property
     def _typed(self) -> dict[str, str]:
