@@ -11,6 +11,10 @@ class InputError(GuardError):
     """A data file is missing, unreadable, ambiguous or past a limit."""
 
 
+class NoRowsError(InputError):
+    """The file is whole but holds no rows. As one shard of several, it is skipped."""
+
+
 class NoLabelError(InputError):
     """The file has no column of class labels, so it may not be training data at all."""
 

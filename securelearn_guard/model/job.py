@@ -17,6 +17,8 @@ class Source:
     path: str  # as shown to the user; its ending picks the format
     load: Callable[[], bytes]  # picklable, so that a worker can call it
     store: Store = "disk"
+    held_out: bool = False  # it is a test or validation split throughout
+    partitions: tuple[tuple[str, str | None], ...] = ()  # columns that its `name=value` folders give it
 
 
 @dataclass(frozen=True)

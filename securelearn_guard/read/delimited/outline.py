@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.errors import InputError, NoLabelError
+from securelearn_guard.errors import NoLabelError, NoRowsError
 from securelearn_guard.model.arrays import Ints, Mask
 from securelearn_guard.read import limits
 from securelearn_guard.read.columns.sheet import unique_names
@@ -29,7 +29,7 @@ def find_outline(records: Records, settings: Settings) -> Outline:
     is_row = _are_filled(records)
     filled = np.flatnonzero(is_row)
     if len(filled) == 0:
-        raise InputError("the file has no rows")
+        raise NoRowsError("the file has no rows")
     head = _head(records, filled)
     width = _usual_width(head)
     titles = count_titles(head, width, settings)
@@ -41,7 +41,7 @@ def find_outline(records: Records, settings: Settings) -> Outline:
         is_row[header] = False
     is_row[skipped] = False
     if not is_row.any():
-        raise InputError("the file has a header but no rows")
+        raise NoRowsError("the file has a header but no rows")
     return Outline(names, header, np.flatnonzero(is_row), skipped, below if len(names) == width else [])
 
 
