@@ -43,6 +43,7 @@ class Run:
     event: Event
     api: Api
     folder: Path  # the artifact
+    scratch: Path  # for files that are no part of it
     context: Context = field(default_factory=Context)
     results: list[FileResult] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -72,6 +73,7 @@ def _run(install: Callable[[], None]) -> Exit:
         Event(env["GITHUB_EVENT_NAME"], env["GITHUB_SHA"], payload),
         Api(env["GITHUB_API_URL"], env["GITHUB_REPOSITORY"], inputs.token),
         Path(tempfile.mkdtemp(prefix="securelearn-guard-", dir=env["RUNNER_TEMP"])),
+        Path(tempfile.mkdtemp(prefix="securelearn-guard-", dir=env["RUNNER_TEMP"])),
     )
     try:
         _check(run, install)
@@ -84,6 +86,7 @@ def _run(install: Callable[[], None]) -> Exit:
 def _check(run: Run, install: Callable[[], None]) -> None:
     if not (git := home().git):
         raise VersionError("the workspace holds no git repository; run actions/checkout before this Action")
+    os.environ.update(clone.safe_directory(git, os.environ, Path.cwd(), run.scratch / "gitconfig"))
     os.environ.update(clone.credentials(git, os.environ, run.inputs.token))
     request, run.notes = request_for(git, run.api, run.event, run.inputs)
     if may_have_jobs(request):
@@ -160,7 +163,7 @@ def _comment(run: Run, text: str) -> None:
     except ApiError as error:
         why = "A fork's token is read-only; otherwise the job needs `pull-requests: write`."
         sentences = [f"No comment was written ({error}). The report is in the job's summary."]
-        show(command("warning", sentences + [why] * (error.status == 403), title=TITLE))
+        show(command("warning", sentences + [why] * error.is_forbidden, title=TITLE))
 
 
 def _append(variable: str, text: str) -> None:

@@ -1,8 +1,10 @@
 """GitHub's REST API, as far as the Action needs it."""
 
 import json
+import math
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.client import HTTPException
 from itertools import count
@@ -10,15 +12,42 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
+VERSION = "2022-11-28"  # the next one has no `merge_commit_sha`
 PAGE = 100
 TIMEOUT = 30  # seconds
-PAUSES = (1, 3)  # seconds before each further try of a read
+PAUSES = (1, 3)  # seconds before each further try of a read that the server or the network failed
+RATE_LIMIT_PAUSE = 60  # seconds; what GitHub asks for where it names no time
+LONGEST_WAIT = 300  # seconds that one call may spend on a rate limit
 
 
 class ApiError(Exception):
+    """A call that failed. GitHub answers 403 both to a missing permission and at a rate limit."""
+
     def __init__(self, call: str, cause: Exception) -> None:
-        super().__init__(f"{call}: {cause}")
         self.status = cause.code if isinstance(cause, HTTPError) else None
+        self.retry_after = _retry_after(cause) if isinstance(cause, HTTPError) else None
+        limit = f"GitHub's rate limit is reached, for {math.ceil((self.retry_after or 0) / 60)} min"
+        super().__init__(f"{call}: {limit if self.retry_after else cause}")
+
+    @property
+    def is_forbidden(self) -> bool:
+        """Whether the token lacks a permission."""
+        return self.status == 403 and not self.retry_after
+
+
+def _retry_after(response: HTTPError) -> float | None:
+    """The seconds to wait, at least one, if the response is a rate limit."""
+    if response.code not in (403, 429):
+        return None
+    after, reset = (response.headers.get(name, "") for name in ("retry-after", "x-ratelimit-reset"))
+    if after.isdecimal():
+        return max(int(after), 1)
+    if response.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+        return max(int(reset) - time.time(), 0) + 1
+    with suppress(OSError, HTTPException):
+        if response.code == 429 or after or b"rate limit" in response.read().lower():
+            return RATE_LIMIT_PAUSE
+    return None
 
 
 @dataclass(frozen=True)
@@ -47,8 +76,25 @@ class Api:
                 return
 
     def send(self, method: str, path: str, **body: str) -> Any:
+        """Waits out a rate limit. That is safe for a write too, since GitHub has not acted on it."""
+        waited = 0.0
+        while True:
+            try:
+                return self._call(method, path, body)
+            except ApiError as error:
+                pause = max(error.retry_after or 0, waited)  # doubles, if the limit lasts
+                if not error.retry_after or waited + pause > LONGEST_WAIT:
+                    raise
+                time.sleep(pause)
+                waited += pause
+
+    def _call(self, method: str, path: str, body: dict[str, str]) -> Any:
         url = self.url + (path if path.startswith("/") else f"/repos/{self.repository}/{path}")
-        headers = {"Accept": "application/vnd.github+json", "Content-Type": "application/json"}
+        headers = {
+            "Accept": "application/vnd.github+json",
+            "Content-Type": "application/json",
+            "X-GitHub-Api-Version": VERSION,
+        }
         request = Request(url, json.dumps(body).encode() if body else None, headers, method=method)
         request.add_unredirected_header("Authorization", f"Bearer {self.token}")
         try:

@@ -27,13 +27,17 @@ def change(git: Git, event: Event) -> Push:
 
 
 def _pull_request(git: Git, event: Event, head: str) -> Push:
-    # The event's base.sha can be stale; the merge's first parent cannot.
-    parents, proposed = git.parents(head), event.pull_request["head"]["sha"]
+    proposed, branch = event.pull_request["head"]["sha"], event.pull_request["base"]["ref"]
+    parents = git.parents(head)
     if parents[1:] == [proposed]:
-        base = clone.obtain(git, parents[0])
-        return Push(head, base, base)
+        # The event's base.sha can be stale. So can the merge: GitHub keeps it when the base branch is
+        # changed, and its first parent may then hold rows that the new base branch has never had.
+        base, tip = clone.obtain(git, parents[0]), clone.branch_tip(git, branch)
+        if clone.fork_point(git, tip, base) == base:
+            return Push(head, base, tip)
+        return _since_fork(git, clone.obtain(git, proposed), branch)
     if head == proposed:
-        return _since_fork(git, head, event.pull_request["base"]["ref"])
+        return _since_fork(git, head, branch)
     raise VersionError(
         f"{head[:12]} is not the merge of the pull request's head {proposed[:12]}; "
         "resolve any conflict with the base branch, and push again"

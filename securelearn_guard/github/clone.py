@@ -1,9 +1,11 @@
 """Fetch what a job's clone lacks. It is usually shallow, and often keeps no credentials."""
 
+import os
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from securelearn_guard.config.settings_file import parse_policy
 from securelearn_guard.errors import PolicyError, VersionError
@@ -12,6 +14,20 @@ from securelearn_guard.versions.stored import Stored
 
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules")
 _COMMIT = re.compile(r"[0-9a-f]{40,64}")
+
+
+def safe_directory(git: Git, env: Mapping[str, str], workspace: Path, file: Path) -> dict[str, str]:
+    """Variables that let git use the workspace though another user owns it, as in a `container:` job.
+
+    Before 2.38, git reads `safe.directory` only from the system's and the user's settings. So `file` takes
+    the place of the user's, and includes them.
+    """
+    usual = [f"{env.get('XDG_CONFIG_HOME') or '~/.config'}/git/config", "~/.gitconfig"]
+    own = [env["GIT_CONFIG_GLOBAL"]] if "GIT_CONFIG_GLOBAL" in env else usual
+    settings = [("include.path", os.path.expanduser(path)) for path in own if path]  # noqa: PTH111 - never raises
+    for key, value in [*settings, ("safe.directory", workspace.as_posix())]:
+        git.run("config", "--file", str(file), "--add", key, value)
+    return {"GIT_CONFIG_GLOBAL": str(file)}
 
 
 def credentials(git: Git, env: Mapping[str, str], token: str) -> dict[str, str]:
@@ -36,16 +52,20 @@ def obtain(git: Git, commit: str) -> str:
 
 
 def branch_tip(git: Git, branch: str) -> str:
-    _fetch(git, f"refs/heads/{branch}")
-    return git.commit("FETCH_HEAD")
+    ref = f"refs/heads/{branch}"
+    for line in os.fsdecode(git.run("ls-remote", "origin", ref)).split("\n"):
+        commit, _, name = line.partition("\t")
+        if name == ref:
+            return obtain(git, commit)
+    raise VersionError(f'the repository has no branch "{branch}" to compare with')
 
 
 def fork_point(git: Git, one: str, other: str) -> str | None:
     """The merge base. History is fetched in growing steps, since all of a data set's may be large."""
-    for depth in (4, 32, 256, 2**31 - 1):
+    for step in ("--deepen=3", "--deepen=32", "--deepen=256", "--unshallow"):
         if git.merge_base(one, other) or not _is_shallow(git):
             break
-        git.run(*_FETCH, f"--depth={depth}", "origin", one, other)
+        git.run(*_FETCH, step, "origin", one, other)
     return git.merge_base(one, other)
 
 

@@ -24,6 +24,6 @@ def _is_ours(api: Api, author: Any) -> bool:
     try:
         return bool(author["login"] == api.get("/user")["login"])
     except ApiError as error:
-        if error.status != 403:
+        if not error.is_forbidden:
             raise
         return bool(author["type"] == "Bot")  # a workflow's or an app's token may not ask who it is

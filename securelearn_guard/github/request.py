@@ -21,7 +21,8 @@ def request_for(git: Git, api: Api, event: Event, inputs: Inputs) -> tuple[Reque
                 trusts_head = True
                 notes = [f"The change's own policy and accepted rows count, since {name} approved it."]
         except ApiError as error:
-            notes = [f"Approvals could not be read ({error}); the job needs `pull-requests: read`."]
+            fix = "the job needs `pull-requests: read`" if error.is_forbidden else "re-run this job later"
+            notes = [f"Approvals could not be read ({error}); {fix}."]
     request = Request(
         files=inputs.paths,
         head=push.head,
@@ -35,7 +36,8 @@ def request_for(git: Git, api: Api, event: Event, inputs: Inputs) -> tuple[Reque
 
 
 def _edits_terms(git: Git, push: Push, policy: str) -> bool:
+    """A change that merely lags behind its base branch's policy has nothing to be approved."""
     if push.policy_from is None:
         return False
-    old, new = (Stored.at(git, commit, commit) for commit in (push.policy_from, push.head))
+    old, new = (Stored.at(git, commit, commit) for commit in (push.base or push.policy_from, push.head))
     return any(old.read(path) != new.read(path) for path in (policy, ACCEPTED_FILE))

@@ -51,13 +51,13 @@ def action(hub):
     """Runs the Action's main step in this process, in a shallow clone that keeps no credentials."""
     with serving(hub.state) as url:
 
-        def run(event, clone=None, **inputs):
+        def run(event, clone=None, env=None, **inputs):
             clone = clone or hub.checkout(event.sha)
             clone.git("remote", "set-url", "origin", f"{url}/{REPOSITORY}.git")
             temp = Path(tempfile.mkdtemp(dir=hub.folder))
             (temp / "event").write_text(json.dumps(event.payload))
             (temp / "summary").touch()
-            env = {
+            env = (env or {}) | {
                 "GUARD_INPUTS": json.dumps(DEFAULTS | {k.replace("_", "-"): v for k, v in inputs.items()}),
                 "GITHUB_API_URL": url,
                 "GITHUB_SERVER_URL": url,

@@ -52,18 +52,24 @@ class Hub:
             exists = self.work.git("branch", "--list", branch)
             self.work.git("switch", "--quiet", *([branch] if exists else ["--create", branch, "main"]))
 
-    def propose(self, files=None):
+    def propose(self, files=None, onto="main"):
         """Open the pull request, or update it."""
         head = self.push(files, "topic").sha
-        self.work.git("switch", "--quiet", "--detach", "main")
+        self.work.git("switch", "--quiet", "--detach", onto)
         self.work.git("merge", "--quiet", "--no-ff", "--no-edit", "topic")
         self.work.git("push", "--quiet", "--force", "origin", "HEAD:refs/pull/1/merge")
         merge = self.work.git("rev-parse", "HEAD")
-        self.pull.setdefault("base", {"ref": "main", "sha": self.work.git("rev-parse", "main")})
+        self.pull.setdefault("base", {"ref": onto, "sha": self.work.git("rev-parse", onto)})
         self.pull.update(head={"ref": "topic", "sha": head}, merge_commit_sha=merge)
         self.pull["commits"] = self.work.git("rev-list", "main..topic").split()
         self.switch("topic")
         return Event("pull_request", merge, {"action": "synchronize", "number": 1, "pull_request": self.pull})
+
+    def retarget(self, branch):
+        """Change the base branch. GitHub keeps the merge commit until the next push."""
+        self.pull["base"] = {"ref": branch, "sha": self.work.git("rev-parse", branch)}
+        payload = {"action": "edited", "number": 1, "pull_request": self.pull}
+        return Event("pull_request", self.pull["merge_commit_sha"], payload)
 
     def review(self, login, state="APPROVED", kind="User"):
         review = {

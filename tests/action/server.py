@@ -30,6 +30,7 @@ class State:
     permissions: dict = field(default_factory=lambda: {"author": "admin", "keeper": "write"})
     user: dict | None = None  # the token's owner, if it is a person's
     refused: list = field(default_factory=list)  # the methods that get a 403
+    limits: dict = field(default_factory=dict)  # by a route's end: its next replies' status, headers, message
     calls: list = field(default_factory=list)
 
     def answer(self, method, path, body):
@@ -78,6 +79,11 @@ class Handler(BaseHTTPRequestHandler):
     do_GET = do_POST = do_PATCH = respond
 
     def rest(self, url, body):
+        if self.headers["X-GitHub-Api-Version"] != "2022-11-28":
+            return self.reply(400, b'{"message": "These are the routes of version 2022-11-28"}')
+        if limits := self.server.state.limits.get(f"{self.command} {url.path.rpartition('/')[2]}"):
+            status, headers, message = limits.pop(0)
+            return self.reply(status, json.dumps({"message": message}).encode(), headers=headers)
         status, answer = self.server.state.answer(self.command, url.path, json.loads(body or "{}"))
         if isinstance(answer, list):
             query = dict(parse_qsl(url.query))
@@ -98,6 +104,7 @@ class Handler(BaseHTTPRequestHandler):
         env = os.environ | {
             "GIT_PROJECT_ROOT": self.server.state.origin,
             "GIT_HTTP_EXPORT_ALL": "1",
+            "GIT_TEST_ASSUME_DIFFERENT_OWNER": "0",
             "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
             "PATH_INFO": path,
             "QUERY_STRING": query,
@@ -109,8 +116,10 @@ class Handler(BaseHTTPRequestHandler):
         headers, _, content = output.partition(b"\r\n\r\n")
         self.reply(200, content, re.search(r"Content-Type: (\S+)", headers.decode())[1])
 
-    def reply(self, status, content, kind="application/json"):
+    def reply(self, status, content, kind="application/json", headers=None):
         self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()

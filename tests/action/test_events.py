@@ -63,6 +63,61 @@ def test_a_merge_of_an_earlier_head_is_an_error(hub, action):
     assert "is not the merge of the pull request's head" in job.log
 
 
+@pytest.mark.parametrize("depth", [1, 2, 0])
+def test_a_retargeted_pull_request_answers_for_the_branch_that_it_was_stacked_on(hub, action, depth):
+    hub.start()
+    hub.push({DATA: POISONED} | LAX, "parent")
+    hub.work.git("branch", "topic", "parent")
+    stacked = hub.propose({"notes.txt": "harmless"}, onto="parent")
+    assert action(stacked).outputs["checked"] == "0"
+    hub.push({"other.txt": "Main moves on."})
+    event = hub.retarget("main")
+    assert reviewed(action(event, hub.checkout(event.sha, depth))) == ("fail", "review", 60)
+
+
+def test_a_merge_with_a_time_of_lax_policy_gains_nothing(hub, action):
+    hub.start(LAX)
+    hub.push(None, "old")
+    hub.propose({DATA: POISONED}, onto="old")
+    hub.push({POLICY: policy(DATA)})
+    assert action(hub.retarget("main")).result == FAIL
+    assert action(hub.review("keeper")).result == FAIL
+
+
+def test_the_merge_is_still_reviewed_once_the_base_has_moved_on_and_the_clone_loses_no_history(hub, action):
+    for _ in range(12):
+        base = hub.start().sha
+    event = hub.propose({DATA: POISONED})
+    clone = hub.checkout(event.sha, depth=9)
+    history = set(clone.git("rev-list", "HEAD").split())
+    for _ in range(6):
+        hub.work.git("switch", "main")
+        hub.work.commit({DATA: HONEST})
+    hub.push()
+    job = action(event, clone)
+    assert reviewed(job) == ("fail", "review", 60)
+    assert f"--base {base}" in job.summary
+    assert history <= set(clone.git("rev-list", "HEAD").split())
+
+
+def test_a_workspace_that_another_user_owns_is_checked(hub, action):
+    hub.start()
+    event = hub.propose({DATA: POISONED})
+    clone = hub.checkout(event.sha)
+    job = action(event, clone, env={"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1"})
+    assert reviewed(job) == ("fail", "review", 60)
+    assert "dubious" in clone.run("git", "status", env={"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1"}).stderr
+
+
+def test_the_runners_own_git_settings_still_hold(hub, action, monkeypatch):
+    hub.start()
+    event = hub.propose({DATA: HONEST})
+    (hub.folder / ".gitconfig").write_text('[protocol "http"]\nallow = never\n')
+    clone = hub.checkout(event.sha)
+    monkeypatch.delenv("GIT_CONFIG_GLOBAL")
+    assert "transport 'http' not allowed" in action(event, clone, env={"HOME": str(hub.folder)}).log
+
+
 def test_a_push_is_reviewed_whole(hub, action):
     hub.start()
     hub.work.commit({DATA: POISONED})
