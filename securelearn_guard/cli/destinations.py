@@ -2,28 +2,36 @@
 
 from __future__ import annotations
 
+import os
+import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from securelearn_guard.cli.folder import OutputFolder
-from securelearn_guard.cli.outputs import ENDINGS, Outputs, beside, common_place, html_report, refuse_inputs
+from securelearn_guard.cli.outputs import ENDINGS, Outputs, beside, html_report, refuse_inputs
 from securelearn_guard.errors import InputError, OutputError
-from securelearn_guard.files import sha256, write_atomically
+from securelearn_guard.files import Readers, Transaction, sha256, write_atomically
 from securelearn_guard.model.context import Context
 from securelearn_guard.model.job import Job
 from securelearn_guard.read.formats import is_data_file
 from securelearn_guard.versions import dvc
+from securelearn_guard.versions.paths import relative
 
 if TYPE_CHECKING:
     from securelearn_guard.model.review import Review
     from securelearn_guard.model.sanitized import Sanitized
 
+# A report beside a copy ends with its own hash, which tells it from a page that the user wrote or edited.
+SEAL = b"<!-- sha256 %s -->\n"
+SEALED = re.compile(SEAL % b"[0-9a-f]{64}")
+UNSEALED = re.compile(rb"(?s)\A<!doctype html>.*Content-Security-Policy.*<title>[^<]*securelearn-guard", re.I)
+
 
 def refuse_unfit_target(target: Path, job: Job) -> None:
-    """The copy may replace an earlier copy, but no other file."""
+    """The copy, its manifest and its report may replace earlier ones, but no other file."""
     if len(job.shards) != 1 and job.focus is None:
         raise OutputError(f"{job.path} has {len(job.shards)} shards; name one, or leave out --output")
     ending = Path(job.focus or job.shards[0].path).suffix
@@ -32,59 +40,108 @@ def refuse_unfit_target(target: Path, job: Job) -> None:
     paths = beside(target)
     for path in paths.values():
         refuse_inputs(path, job.inputs)
-    if _has_content(target) and not _describes(paths["manifest"], target):
-        raise OutputError(f"{target} exists and is not a sanitized copy; remove it, or choose another name")
+    manifest = _manifest(paths["manifest"])
+    checks: dict[str, Callable[[bytes], bool]] = {
+        "sanitized": lambda content: sha256(content) == manifest.get("copy_sha256"),
+        "manifest": lambda _: bool(manifest),
+        "report": lambda content: _is_report(content, bool(manifest)),
+    }
+    for kind, path in paths.items():
+        if _has_content(path) and not (path.is_file() and checks[kind](path.read_bytes())):
+            what = "sanitized copy" if kind == "sanitized" else f"sanitized copy's {kind}"
+            raise OutputError(f"{path} exists and is not a {what}; remove it, or choose another name")
 
 
 def write_to_file(review: Review, copy: Sanitized, target: Path, context: Context) -> Outputs:
     paths, report = beside(target), html_report(review, context)
-    write_atomically(paths["manifest"], copy.manifest)
-    write_atomically(target, copy.content)
-    write_atomically(paths["report"], report)
+    refuse_unfit_target(target, review.job)  # again, since a check can take minutes
+    with Transaction(Readers(review.job.inputs)) as transaction:
+        transaction.write(target, copy.content)
+        transaction.write(paths["manifest"], copy.manifest)
+        transaction.write(paths["report"], _sealed(report))
     return {kind: path.as_posix() for kind, path in paths.items()}
 
 
 def write_in_place(review: Review, copies: Iterable[Sanitized], folder: OutputFolder) -> Outputs:
-    """Each manifest is named for the content that it rebuilds, so no later run replaces or removes it."""
-    manifests, sources = [], {source.path: source for source in review.job.shards}
-    for copy in copies:
-        if sha256(copy.content) == copy.input_hash:
-            continue
-        place, path = folder.place(copy.path), Path(copy.path)
-        versions = f"{copy.input_hash[:8]}-{sha256(copy.content)[:8]}"
-        manifests.append(place.with_name(f"{place.name}.{versions}{ENDINGS['manifest']}"))
-        if not path.is_file() or sha256(path.read_bytes()) != copy.input_hash:
-            raise OutputError(f"{path} on disk is not what was checked: it has changed, or is not pulled yet")
-        refuse_read_only(path)
-        folder.create()
-        write_atomically(manifests[-1], copy.manifest)
-        write_atomically(path, copy.content)
-        folder.sweep([sources[copy.path]])
-    return {"manifest": common_place(manifests)} if manifests else {}
+    """Mend every shard or none. The manifest that is returned undoes them all.
+
+    Each manifest is named for the content that it rebuilds, so no later run replaces or removes it.
+    """
+    job = review.job
+    manifests: dict[str, Path] = {}
+    hashes: dict[str, str] = {}
+    with Transaction(Readers(job.inputs)) as transaction:
+        for copy in copies:
+            if (copy_hash := sha256(copy.content)) != copy.input_hash:
+                _refuse_changed(Path(copy.path), copy.input_hash)
+                refuse_read_only(Path(copy.path))
+                folder.create()
+                name = f"{folder.place(copy.path)}.{copy.input_hash[:8]}-{copy_hash[:8]}{ENDINGS['manifest']}"
+                manifests[copy.path], hashes[copy.path] = Path(name), copy.input_hash
+                transaction.write(Path(name), copy.manifest)
+                transaction.write(Path(copy.path), copy.content, in_place=True)
+            del copy  # before the next is made
+        if not manifests:
+            return {}
+        if job.focus or len(job.shards) == 1:
+            (undo,) = manifests.values()
+        else:
+            content = _manifest_list(job.path, manifests, folder.path)
+            undo = folder.path / f"shards.{sha256(content)[:16]}{ENDINGS['manifest']}"
+            transaction.write(undo, content)
+        for path, input_hash in hashes.items():
+            _refuse_changed(Path(path), input_hash)  # while later shards were mended
+    folder.sweep([source for source in job.shards if source.path in manifests])
+    return {"manifest": undo.as_posix()}
+
+
+def _manifest_list(dataset: str, manifests: Mapping[str, Path], folder: Path) -> bytes:
+    from securelearn_guard.repair.manifest import ManifestList, write_manifest_list
+
+    def from_folder(path: str | Path) -> str:
+        return relative(os.path.realpath(path), folder.resolve())
+
+    paths = {from_folder(shard): from_folder(manifest) for shard, manifest in manifests.items()}
+    return write_manifest_list(ManifestList(from_folder(dataset), paths))
+
+
+def _refuse_changed(path: Path, input_hash: str) -> None:
+    if not path.is_file() or sha256(path.read_bytes()) != input_hash:
+        raise OutputError(f"{path} on disk is not what was checked: it has changed, or is not pulled yet")
 
 
 def refuse_read_only(path: Path) -> None:
     """DVC and git-annex link to read-only files in their stores, which hold the earlier versions."""
     if dvc.is_in_cache(path):  # writable, on a file system that has no permissions
         raise OutputError(f"{path} is a link into DVC's cache; run `dvc unprotect` on it first")
-    if not path.stat().st_mode & stat.S_IWUSR:
+    if not (path.stat().st_mode & stat.S_IWUSR and os.access(path, os.W_OK)):
         raise OutputError(f"{path} is read-only; make it writable, with `dvc unprotect` if DVC tracks it")
 
 
-def write_new(target: Path, content: bytes) -> None:
+def write_new(target: Path, content: bytes, readers: Readers) -> None:
     if _has_content(target):
         raise OutputError(f"{target} exists; remove it, or choose another name")
-    write_atomically(target, content)
+    write_atomically(target, content, readers)
 
 
 def _has_content(path: Path) -> bool:
     return path.exists() and not (path.is_file() and path.stat().st_size == 0)
 
 
-def _describes(manifest: Path, copy: Path) -> bool:
+def _manifest(path: Path) -> dict[str, Any]:
+    """Empty unless the file is a manifest."""
     from securelearn_guard.repair.manifest import read_manifest
 
     with suppress(InputError, OSError):
-        record = read_manifest(manifest.read_bytes(), str(manifest))
-        return copy.is_file() and record["copy_sha256"] == sha256(copy.read_bytes())
-    return False
+        return read_manifest(path.read_bytes(), str(path)) if path.is_file() else {}
+    return {}
+
+
+def _sealed(page: bytes) -> bytes:
+    return page + SEAL % sha256(page).encode()
+
+
+def _is_report(content: bytes, has_manifest: bool) -> bool:
+    if seal := SEALED.search(content):
+        return content == _sealed(content[: seal.start()])
+    return has_manifest and UNSEALED.search(content) is not None

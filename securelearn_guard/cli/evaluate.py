@@ -10,6 +10,7 @@ from securelearn_guard.cli.console import say, show
 from securelearn_guard.cli.folder import OutputFolder
 from securelearn_guard.cli.options import DATA_PATH, Options, examples, setting_options
 from securelearn_guard.cli.progress import progress
+from securelearn_guard.files import Readers
 from securelearn_guard.model.evaluation import (
     ATTACK_NAMES,
     DEFENCES,
@@ -121,5 +122,5 @@ def _write(job: Job, place: Path | None, texts: dict[str, str]) -> dict[str, str
     folder, source = OutputFolder(place, job.inputs), job.shards[0].path
     paths = {kind: Path(f"{folder.place(source)}.evaluation.{kind}") for kind in texts}
     files = {paths[kind]: text.encode(errors="backslashreplace") for kind, text in texts.items()}
-    folder.write(source, "", "evaluated", files)
+    folder.write(source, "", "evaluated", files, Readers(job.inputs))
     return {kind: path.as_posix() for kind, path in paths.items()}

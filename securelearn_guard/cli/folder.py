@@ -9,10 +9,11 @@ from functools import cached_property
 from pathlib import Path
 
 from securelearn_guard.errors import OutputError
-from securelearn_guard.files import sha256, write_atomically
+from securelearn_guard.files import Readers, Transaction, remove_abandoned_drafts, sha256, write_atomically
 from securelearn_guard.model.job import Source
 from securelearn_guard.pipeline.plan.sides import home
 from securelearn_guard.versions.git import Git, find_root
+from securelearn_guard.versions.paths import is_outside, relative
 
 DEFAULT_NAME = ".securelearn-guard"
 RECORDS = ".written"
@@ -29,16 +30,17 @@ class Record:
 
 
 class OutputFolder:
-    def __init__(self, path: Path | None, inputs: Iterable[Path] = ()) -> None:
-        self._root = home().root
+    def __init__(self, path: Path | None, inputs: Iterable[Path] = (), root: Path | None = None) -> None:
+        self._root = root or home().root
         self._is_default = path is None
         self._inputs = {file.resolve() for file in inputs}
-        self.path = path or Path(os.path.relpath(self._root / DEFAULT_NAME))
+        self.path = path or Path(relative(self._root / DEFAULT_NAME))
 
     def place(self, source: str) -> Path:
         """The input's own path, mirrored in the folder."""
-        parts = Path(self._from_root(source)).parts
-        if parts[0] == os.pardir:
+        path = self._from_root(source)
+        parts = Path(path).parts
+        if is_outside(path):
             parts = (sha256(os.fsencode(Path(source).absolute().parent))[:8], parts[-1])
         return self.path.joinpath(*parts)
 
@@ -50,7 +52,9 @@ class OutputFolder:
         if not os.path.lexists(ignore) and (self._is_default or not any(self.path.glob("*"))):
             write_atomically(ignore, b"*\n")
 
-    def write(self, source: str, input_hash: str, verdict: str, files: Mapping[Path, bytes]) -> None:
+    def write(
+        self, source: str, input_hash: str, verdict: str, files: Mapping[Path, bytes], readers: Readers
+    ) -> None:
         """Put `files` in place of what was last written for this input."""
         self.create()
         record_path = self._record_path(source)
@@ -62,11 +66,15 @@ class OutputFolder:
         record = Record(self._from_root(source), input_hash, verdict, hashes)
         # The record goes first, so that a run which is cut short leaves no file unclaimed.
         write_atomically(record_path, json.dumps(asdict(record)).encode())
-        for path, content in files.items():
-            write_atomically(path, content)
+        with Transaction(readers) as transaction:
+            for path, content in files.items():
+                transaction.write(path, content)
 
     def sweep(self, sources: Sequence[Source], verdict: str | None = None) -> None:
         """Remove what was written for an input that is gone, or for other bytes or another verdict."""
+        beside = {Path(os.path.realpath(source.path)).parent for source in sources}
+        for folder in beside | {self.place(source.path).parent for source in sources}:
+            remove_abandoned_drafts(folder)
         checked = {self._record_path(source.path): source for source in sources}
         for path in self.path.glob(f"{RECORDS}/*.json"):
             record, source = _read(path), checked.get(path)
@@ -104,7 +112,7 @@ class OutputFolder:
         return {root / name for name in Git(root).fields("ls-files", "-z", "--", str(folder))}
 
     def _from_root(self, source: str) -> str:
-        return Path(os.path.relpath(source, self._root)).as_posix()
+        return relative(source, self._root)
 
     def _record_path(self, source: str) -> Path:
         return self.path / RECORDS / f"{sha256(os.fsencode(self._from_root(source)))[:16]}.json"

@@ -15,7 +15,7 @@ from securelearn_guard.cli.outputs import emit, refuse_inputs
 from securelearn_guard.cli.progress import progress
 from securelearn_guard.config.names import ACCEPTED_FILE, POLICY_FILE
 from securelearn_guard.errors import GuardError, OutputError
-from securelearn_guard.files import write_atomically
+from securelearn_guard.files import Readers, write_atomically
 from securelearn_guard.model.context import Context
 from securelearn_guard.model.job import Job
 from securelearn_guard.model.request import Request
@@ -89,14 +89,16 @@ def gate_options(function: Function) -> Function:
 def run_gate(options: Options, gate: Gate, program: str = Context.program, if_idle: str = "") -> Exit:
     """`if_idle` is said if there turns out to be nothing to check."""
     planned = plan(options.request)
-    inputs = [path for job in planned.jobs for path in job.inputs] + _own_files(options.request)
+    data = [path for job in planned.jobs for path in job.inputs]
+    inputs = data + _own_files(options.request)
     _refuse_clashes([target for _, target in gate.reports if target], inputs)
     context = Context(program=program, options=options.words + shard_words(planned.jobs, options.request))
     results, exhibits = check_jobs(planned.jobs, gate, inputs, context)
     context = replace(context, exhibits=exhibits)
     for format, target in gate.reports:
         if target:
-            write_atomically(target, render(format, results, context).encode(errors="backslashreplace"))
+            report = render(format, results, context).encode(errors="backslashreplace")
+            write_atomically(target, report, Readers(data) if data else None)
         else:
             show(render(format, results, replace(context, colour=wants_colour())))
     complain(

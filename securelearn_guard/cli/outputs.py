@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from securelearn_guard.cli.folder import OutputFolder
 from securelearn_guard.errors import GuardError, OutputError
+from securelearn_guard.files import Readers
 from securelearn_guard.model.context import Context
 from securelearn_guard.model.result import FileResult, Notice
 from securelearn_guard.report.render import render
@@ -53,6 +54,7 @@ def write_to_folder(
 ) -> Outputs:
     """Each shard gets a copy and a manifest. The one report goes beside the first."""
     written: list[dict[str, Path]] = []
+    readers = Readers(review.job.inputs)
     for copy in copies:
         place = folder.place(copy.path)
         stem, dot, ending = place.name.partition(".")
@@ -61,7 +63,7 @@ def write_to_folder(
         files = {paths["manifest"]: copy.manifest, paths["sanitized"]: copy.content}
         if not written:
             files[paths["report"]] = html_report(review, context)
-        folder.write(copy.path, copy.input_hash, review.result.verdict, files)
+        folder.write(copy.path, copy.input_hash, review.result.verdict, files, readers)
         written.append(paths)
         del copy, files  # or two shards' copies would be in memory at once
     return {

@@ -22,7 +22,7 @@ from securelearn_guard.cli.options import (
 from securelearn_guard.cli.outputs import write_to_folder
 from securelearn_guard.cli.progress import progress
 from securelearn_guard.errors import InputError
-from securelearn_guard.files import write_atomically
+from securelearn_guard.files import Readers, Transaction, sha256
 from securelearn_guard.model.context import Context
 from securelearn_guard.model.job import Job, Source
 from securelearn_guard.model.tally import Tally
@@ -101,8 +101,7 @@ def _after_mending(job: Job, manifest: str) -> dict[str, list[str]]:
         steps["record the mended data"] = ["dvc", "add", file]
     elif home(path).git:
         steps["stage the mended data"] = ["git", "add", file]
-    if job.focus or len(job.shards) == 1:
-        steps["undo this"] = [Context.program, "sanitize", file, "--undo", manifest, "--in-place"]
+    steps["undo this"] = [Context.program, "sanitize", file, "--undo", manifest, "--in-place"]
     return steps
 
 
@@ -118,10 +117,40 @@ def _undo(file: str, manifest: Path, output: Path | None, in_place: bool) -> Non
 
     if not (output or in_place):
         raise click.UsageError("--undo needs --output FILE or --in-place")
-    content, exact = rebuild(*(Source(str(path), OnDisk(Path(path), str(path))) for path in (file, manifest)))
+    manifests = _manifests(file, manifest, in_place)
+    readers, exact = Readers([*manifests, *manifests.values()]), True
     if output:
-        destinations.write_new(output, content)
+        content, exact = rebuild(_source(Path(file)), _source(manifest))
+        destinations.write_new(output, content, readers)
     else:
-        destinations.refuse_read_only(Path(file))
-        write_atomically(Path(file), content)
+        with Transaction(readers) as transaction:
+            for path, its_manifest in manifests.items():
+                content, is_exact = rebuild(_source(path), _source(its_manifest))
+                destinations.refuse_read_only(path)
+                transaction.write(path, content, in_place=True)
+                exact &= is_exact
     say(f"Rebuilt {output or file}: {'byte for byte' if exact else 'value for value, but packed anew'}")
+
+
+def _manifests(file: str, manifest: Path, in_place: bool) -> dict[Path, Path]:
+    """Each file to rebuild, and its manifest. A run that was killed may have left shards as they were."""
+    from securelearn_guard.repair.manifest import read_manifest, read_manifest_list
+
+    listed = read_manifest_list(_source(manifest).load(), str(manifest))
+    if listed is None:
+        return {Path(file): manifest}
+    if not in_place:
+        raise click.UsageError(f"{manifest} undoes several shards, so it needs --in-place")
+    folder = manifest.resolve().parent
+    if (dataset := (folder / listed.dataset).resolve()) != Path(file).resolve():
+        raise InputError(f"{manifest} undoes {dataset}, not {file}")
+    paths = {(folder / shard).resolve(): folder / name for shard, name in listed.manifests.items()}
+    return {
+        shard: path
+        for shard, path in paths.items()
+        if sha256(_source(shard).load()) != read_manifest(_source(path).load(), str(path))["input_sha256"]
+    }
+
+
+def _source(path: Path) -> Source:
+    return Source(str(path), OnDisk(path, str(path)))

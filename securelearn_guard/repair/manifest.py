@@ -1,9 +1,9 @@
-"""The record of what was done to a file, from which the file can be rebuilt."""
+"""The record of what was done to a file, from which the file can be rebuilt, and the list of several."""
 
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from securelearn_guard.errors import InputError
 from securelearn_guard.files import sha256
@@ -12,6 +12,14 @@ from securelearn_guard.model.table import Edits, Table, Undo
 from securelearn_guard.repair.plan import Plan
 
 VERSION = 1
+LIST_VERSION = 1
+
+
+class ManifestList(NamedTuple):
+    """The manifests of the shards that one run mended. Paths start from the folder that the list is in."""
+
+    dataset: str
+    manifests: dict[str, str]  # by shard
 
 
 def undo_hash(undo: Undo) -> str:
@@ -63,3 +71,22 @@ def read_manifest(content: bytes, name: str) -> dict[str, Any]:
     if undo_hash(manifest["undo"]) != manifest["undo_sha256"]:
         raise InputError(f"{name} is damaged: its undo does not match its hash")
     return manifest
+
+
+def write_manifest_list(listed: ManifestList) -> bytes:
+    return (json.dumps({"manifest_list_version": LIST_VERSION, **listed._asdict()}, indent=1) + "\n").encode()
+
+
+def read_manifest_list(content: bytes, name: str) -> ManifestList | None:
+    """None if it is no such list."""
+    try:
+        record = json.loads(content)
+        version = record["manifest_list_version"]
+    except (ValueError, KeyError, TypeError):
+        return None
+    if version != LIST_VERSION:
+        raise InputError(f"{name} was written by a later release of securelearn-guard; upgrade to read it")
+    match record:
+        case {"dataset": str(dataset), "manifests": dict(manifests)}:
+            return ManifestList(dataset, {shard: str(manifest) for shard, manifest in manifests.items()})
+    raise InputError(f"{name} is damaged: it lists no manifests")
