@@ -5,6 +5,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
+from importlib import metadata
 from typing import Any
 
 from securelearn_guard.errors import GuardError
@@ -12,6 +13,8 @@ from securelearn_guard.model.review import Item, Outcome, Runner
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
+
+_INSTALL = "install this release of securelearn-guard on the scheduler and on every worker"
 
 
 def runner(scheduler: str | None) -> Runner:
@@ -39,7 +42,33 @@ def _client(scheduler: str) -> Any:
         client.wait_for_workers(1, timeout=WORKER_SECONDS)
     except (OSError, ValueError) as error:
         raise GuardError(f"cannot use the Dask scheduler at {scheduler}: {error}") from error
+    if problems := _unfit(client):
+        client.close()
+        raise GuardError(f"cannot use the Dask cluster at {scheduler}: {problems[0]}; {_INSTALL}")
     return client
+
+
+def _unfit(client: Any) -> list[str]:
+    """What keeps the cluster from running our tasks. The scheduler unpickles them too."""
+
+    # Nested, so that it is pickled whole and runs where this package is missing.
+    def probe() -> str:
+        try:
+            __import__("securelearn_guard.pipeline.check")
+            return f"has release {metadata.version('securelearn-guard')}"
+        except metadata.PackageNotFoundError:
+            return ""  # run from a folder of source, which has no release to compare
+        except ImportError as error:
+            return f"cannot import {error.name or error}"
+
+    ours = probe()
+    found = {"the scheduler": client.run_on_scheduler(probe)}
+    found |= {f"worker {address}": answer for address, answer in client.run(probe).items()}
+    return [
+        f"{who} {answer}"
+        for who, answer in found.items()
+        if answer.startswith("cannot") or (ours and answer not in ("", ours))
+    ]
 
 
 def _on_cluster(client: Any, work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
@@ -61,5 +90,7 @@ def _on_cluster(client: Any, work: Callable[[Item], Outcome], items: Iterable[It
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    except ImportError as error:  # from a worker that joined later
+        raise GuardError(f"a Dask worker cannot run the check ({error}); {_INSTALL}") from error
     except (KilledWorker, CancelledError) as error:
         raise GuardError(f"the Dask cluster could not finish a shard; is it too large? {error}") from error
