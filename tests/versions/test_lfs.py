@@ -1,4 +1,6 @@
 import shutil
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import pytest
 
@@ -42,3 +44,22 @@ def test_altered_content_is_an_error(repo):
     stored.write_bytes(stored.read_bytes().replace(b"birch", b"cedar", 5))
     outcome = staged(repo, {"train.csv": flip(TRUSTED)})
     assert (outcome.code, "missing or damaged" in outcome.file["error"]) == (2, True)
+
+
+def test_the_error_of_git_lfs_is_passed_on_without_a_password(repo):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(403)
+            self.send_header("Content-Type", "application/vnd.git-lfs+json")
+            self.end_headers()
+            self.wfile.write(b'{"message": "Over its data quota: https://me:secret@host/a?sig=secret"}')
+
+    shutil.rmtree(repo.path / ".git/lfs/objects")
+    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        repo.git("config", "lfs.url", f"http://127.0.0.1:{server.server_port}")
+        error = staged(repo, {"train.csv": HONEST}).file["error"]
+        server.shutdown()
+    assert "Over its data quota: https://host/a" in error
+    assert "secret" not in error and "damaged" not in error
