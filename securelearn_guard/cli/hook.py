@@ -15,19 +15,26 @@ from securelearn_guard.cli.options import Options, examples, shared_options
 from securelearn_guard.model.context import Context
 from securelearn_guard.pipeline.plan.sides import Sides, home
 from securelearn_guard.versions.git import Git
-from securelearn_guard.versions.pushes import Push, received
+from securelearn_guard.versions.pushes import Push, received, sent
 
 
 @click.command(
     "hook",
     context_settings={"ignore_unknown_options": True},  # pre-commit passes a file named -b.csv bare
-    epilog=examples("securelearn-guard hook", "securelearn-guard hook --pre-receive"),
+    epilog=examples(
+        "securelearn-guard hook",
+        "securelearn-guard hook --pre-push origin",
+        "securelearn-guard hook --pre-receive",
+    ),
 )
 @click.argument("files", nargs=-1, type=click.UNPROCESSED)
+@click.option("--pre-push", metavar="REMOTE", help="Check the refs that git is about to push to REMOTE.")
 @click.option("--pre-receive", is_flag=True, help="Check the pushed refs that git lists on standard input.")
 @shared_options
 @gate_options
-def command(files: tuple[str, ...], pre_receive: bool, options: Options, gate: Gate) -> Exit:
+def command(
+    files: tuple[str, ...], pre_push: str | None, pre_receive: bool, options: Options, gate: Gate
+) -> Exit:
     """Check what pre-commit or a git hook is asked about.
 
     On a commit that is the index, and on a push the commits that are pushed. When pre-commit is run by hand
@@ -37,7 +44,9 @@ def command(files: tuple[str, ...], pre_receive: bool, options: Options, gate: G
         raise click.NoSuchOption(unknown[0])
     git = Sides(options.request, home()).git
     if pre_receive:
-        return _receive(git, options, replace(gate, emit="never"))
+        return _check_each(received(git, _updates()), options, replace(gate, emit="never"))
+    if pre_push is not None:
+        return _check_each(sent(git, pre_push, _updates()), options, gate)
     if push := _pushed(git):
         options = _for_push(options, push)
     elif files and "GIT_INDEX_FILE" not in os.environ:  # git sets that for the hooks of a commit
@@ -47,9 +56,14 @@ def command(files: tuple[str, ...], pre_receive: bool, options: Options, gate: G
     return run_gate(options, gate, _program())
 
 
-def _receive(git: Git, options: Options, gate: Gate) -> Exit:
+def _updates() -> str:
+    """The lines in which git lists the refs of a push."""
+    return os.fsdecode(sys.stdin.buffer.read())
+
+
+def _check_each(pushes: dict[Push, str], options: Options, gate: Gate) -> Exit:
     codes = [Exit.PASSED]
-    for push, ref in received(git, os.fsdecode(sys.stdin.buffer.read())).items():
+    for push, ref in pushes.items():
         complain(f"securelearn-guard: {ref}")
         codes.append(run_gate(_for_push(options, push), gate))
     return max(codes)

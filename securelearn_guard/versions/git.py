@@ -67,15 +67,15 @@ class Git:
             return commit
         raise VersionError(f'git has no commit "{ref}"; check the name, or fetch it with `{fetch} {ref}`')
 
-    def main_branch(self) -> str:
+    def main_branch(self, remote: str = "origin") -> str:
         """The remote's default branch if it is known, else a customary name that exists, else this branch."""
-        if remote := self.answer("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"):
-            return remote.removeprefix("refs/remotes/origin/")
+        if default := self.answer("symbolic-ref", "--quiet", f"refs/remotes/{remote}/HEAD"):
+            return default.removeprefix(f"refs/remotes/{remote}/")
         customary = (name for name in ("main", "master") if self.find_commit(f"refs/heads/{name}"))
         return next(customary, None) or self.answer("symbolic-ref", "--quiet", "--short", "HEAD") or "main"
 
-    def merge_base(self, one: str, other: str) -> str | None:
-        return self.answer("merge-base", one, other)
+    def merge_base(self, one: str, *others: str) -> str | None:
+        return self.answer("merge-base", one, *others)
 
     def parents(self, commit: str) -> list[str]:
         """Read from the commit itself, since git hides them at the edge of a shallow clone."""

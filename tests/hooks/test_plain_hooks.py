@@ -42,6 +42,47 @@ class TestPreCommit:
         assert refused(repo.run("git", "merge", "--no-ff", "--no-edit", "topic"))
 
 
+class TestPrePush:
+    @pytest.fixture(autouse=True)
+    def server(self, repo, tmp_path):
+        server = Repo.create(tmp_path / "server.git", "--bare")
+        repo.git("remote", "add", "origin", server.path.as_uri())
+        repo.commit({"train.csv": TRUSTED})
+        repo.git("push", "origin", "main", "main:old")
+        shutil.copy(PROJECT / "hooks/pre-push", repo.path / ".git/hooks")
+        return server
+
+    @pytest.mark.parametrize("ref", ["refs/heads/main", "refs/heads/old", "refs/heads/new", "refs/tags/v1"])
+    def test_every_ref_is_checked(self, repo, server, ref):
+        before = server.git("for-each-ref")
+        honest = repo.commit({"train.csv": HONEST})
+        repo.commit({"train.csv": POISONED})
+        repo.commit({"README": "The poison is not in the last commit."}, "At last")
+        outcome = repo.run("git", "push", "origin", f"{honest}:refs/heads/a", f"HEAD^{{/At last}}:{ref}")
+        assert refused(outcome) and "PASS train.csv" in outcome.output
+        assert server.git("for-each-ref") == before
+
+    def test_a_first_push_is_audited(self, repo, tmp_path):
+        repo.commit({"train.csv": flip(TRUSTED)})
+        repo.commit()
+        assert refused(repo.run("git", "push", Repo.create(tmp_path / "empty.git", "--bare").path, "main"))
+
+    def test_what_the_remote_has_is_trusted_and_a_branch_may_be_deleted(self, repo):
+        repo.commit({"train.csv": POISONED})
+        repo.git("push", "--no-verify", "origin", "main")
+        for refs in ["main:old", "main:new"], [":old"], ["main"]:
+            assert repo.run("git", "push", "origin", *refs).code == 0
+
+    def test_lfs_still_uploads(self, repo, server):
+        require("git-lfs")
+        repo.git("lfs", "install", "--local", "--skip-repo")
+        repo.git("lfs", "track", "*.csv")
+        repo.commit({"train.csv": HONEST})
+        for _ in range(2):  # the second has no refs to list
+            repo.git("push", "origin", "main")
+        assert [path.read_text() for path in server.path.glob("lfs/objects/*/*/*")] == [HONEST.csv()]
+
+
 class TestPreReceive:
     @pytest.fixture(autouse=True)
     def server(self, repo, tmp_path):
