@@ -17,6 +17,7 @@ from securelearn_guard.model.request import Request
 from securelearn_guard.pipeline.plan.scope import Scope
 from securelearn_guard.pipeline.plan.sides import Sides, home
 from securelearn_guard.pipeline.plan.terms import own_terms
+from securelearn_guard.read.formats import UNREAD_ADVICE, is_unread_data_file
 from securelearn_guard.report.escape import shell
 from securelearn_guard.report.lines import Lines
 from securelearn_guard.report.wording import rate
@@ -68,17 +69,28 @@ def command(
 
 
 def _survey(files: tuple[str, ...], sides: Sides) -> list["Proposal"]:
-    from securelearn_guard.pipeline.propose import data_files, propose
+    from securelearn_guard.pipeline.propose import (
+        Proposal,
+        as_data_sets,
+        data_files,
+        propose,
+        with_other_shards,
+    )
 
     scope = Scope(own_terms(sides).policy)
     listed = sorted(dataset.pattern.text for dataset in scope.policy.datasets)
-    paths = [sides.inside(file) for file in files] or listed + [
+    named = (path if scope.owner(path) else with_other_shards(path) for path in map(sides.inside, files))
+    paths = list(dict.fromkeys(named)) or listed + as_data_sets(
         path for path in data_files(sides) if not (scope.owner(path) or scope.excludes(path))
-    ]
+    )
     if outside := [path for path in paths if is_outside(path)]:
         raise InputError(f"{sides.shown(outside[0])} is outside the repository")
+    unread = set() if files else set(filter(is_unread_data_file, paths)) - set(listed)
     with progress() as tell:
-        proposals = [propose(path, sides, tell) for path in paths]
+        proposals = [
+            Proposal(path, why_not=UNREAD_ADVICE) if path in unread else propose(path, sides, tell)
+            for path in paths
+        ]
     if files and (bad := [proposal for proposal in proposals if not proposal.audit]):
         raise InputError(f"{sides.shown(bad[0].path)}: {bad[0].why_not}")
     return proposals

@@ -10,6 +10,7 @@ from securelearn_guard.model.job import Job
 from securelearn_guard.pipeline.plan.survey import outline
 from securelearn_guard.read.formats import CONVENTIONAL_LABELS
 from securelearn_guard.versions.contents import Unavailable
+from securelearn_guard.versions.dvc import Unplaced
 
 if TYPE_CHECKING:
     from securelearn_guard.model.review import Review
@@ -49,6 +50,8 @@ def _had_classes(job: Job) -> bool:
 
 
 def _is_no_data_set(job: Job, error: GuardError) -> bool:
+    if job.shards and isinstance(job.shards[0].load, Unplaced):
+        return False
     if isinstance(error, NoLabelError) or not job.shards or isinstance(job.shards[0].load, Unavailable):
         return True
     return isinstance(error, InputError) and not _may_name_label(job)

@@ -12,7 +12,7 @@ from securelearn_guard.pipeline.check import review
 from securelearn_guard.pipeline.plan.jobs import job_for
 from securelearn_guard.pipeline.plan.sides import Sides
 from securelearn_guard.read.columns.holdout import HELD_OUT
-from securelearn_guard.read.formats import is_data_file
+from securelearn_guard.read.formats import is_data_file, is_unread_data_file
 from securelearn_guard.versions import dvc
 from securelearn_guard.versions.stored import Stored
 
@@ -20,7 +20,13 @@ _LABEL_WORDS = re.compile(
     r"(?i)(?<![a-z])(label|target|class|outcome|categor|species|diagnos|sentiment|intent|churn|fraud|"
     r"spam|surviv)"
 )
+# The reader suggests only columns of a few values. These names are tried too: they often hold many classes.
+_MANY_CLASSES = ("category", "intent", "topic", "species", "diagnosis")
 _MOST_GUESSES = 2
+# What marks a shard in the names that Hugging Face, TensorFlow, Spark, Dask and Arrow give.
+_SHARD = re.compile(
+    r"(\d+-of-\d+(-[0-9a-f]+)?|(?<=\bpart[-._])\d+([-_][\w-]+?)?(\.c\d+)?)(?=(\.[A-Za-z]\w*)*$)"
+)
 
 
 @dataclass(frozen=True)
@@ -36,22 +42,31 @@ class Proposal:
 
 
 def data_files(sides: Sides) -> list[str]:
-    """Those that git or DVC tracks or that git would add, with numbered files as one glob of shards."""
+    """Those that git or DVC tracks or that git would add, in any format."""
     git = sides.git
     untracked = git.fields("ls-files", "-z", "--others", "--exclude-standard")
-    records = {path: sides.disk.file(path)() for path in untracked if dvc.is_record(path)}
-    known = {*Stored(git, git.index()).files, *untracked, *dvc.outputs(records, git.root, "")}
-    paths = sorted(filter(is_data_file, known), key=_numbered)
+    outputs = dvc.outputs(filter(dvc.is_record, untracked), sides.disk.read, git.root, "")
+    known = {*Stored(git, git.index()).files, *untracked, *outputs}
+    return [path for path in known if is_data_file(path) or is_unread_data_file(path)]
+
+
+def as_data_sets(paths: Iterable[str]) -> list[str]:
+    """The files, with numbered ones as one glob of shards."""
     found = []
-    for glob, same in groupby(paths, _numbered):
+    for glob, same in groupby(sorted(set(map(with_other_shards, paths)), key=_numbered), _numbered):
         shards = sorted(same)
         found += [glob] if len(shards) > 1 else shards
     return found
 
 
+def with_other_shards(path: str) -> str:
+    """A glob if the name is a shard's, even of the only one: the next export may write others."""
+    return _SHARD.sub("[0-9]*", path)
+
+
 def _numbered(path: str) -> str:
     """Only a number that ends a name counts shards, and one after "v" counts versions."""
-    return re.sub(r"(?<![vV\d])\d+(-of-\d+)?(?=\.[A-Za-z.]+$)", "[0-9]*", path)
+    return re.sub(r"(?<![vV\d])\d+(?=(\.[A-Za-z]\w*)+$)", "[0-9]*", path)
 
 
 def propose(path: str, sides: Sides, progress: Callable[[str], None]) -> Proposal:
@@ -81,7 +96,8 @@ def _guess(path: str, job: Job, columns: Sequence[str], progress: Callable[[str]
 
 def _likeliest(columns: Sequence[str]) -> Iterable[str]:
     named = [column for column in columns if _LABEL_WORDS.search(column)]
-    return list(dict.fromkeys([*named, *columns]))[:_MOST_GUESSES]
+    likeliest = list(dict.fromkeys([*named, *columns]))[:_MOST_GUESSES]
+    return [*likeliest, *_MANY_CLASSES] if named else [*_MANY_CLASSES, *likeliest]
 
 
 def _is_learnable(audit: FileResult) -> bool:

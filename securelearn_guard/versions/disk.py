@@ -7,7 +7,7 @@ from pathlib import Path
 
 from securelearn_guard.config.patterns import Pattern
 from securelearn_guard.versions.contents import Blob, Content, Files, OnDisk
-from securelearn_guard.versions.dvc import Output, is_record
+from securelearn_guard.versions.dvc import Output
 from securelearn_guard.versions.git import Git
 from securelearn_guard.versions.paths import relative
 from securelearn_guard.versions.stored import Stored
@@ -41,7 +41,7 @@ class Disk:
     def since(self, old: Stored, found: Iterable[str]) -> Files:
         """The files of `old` as they are now, and those in `found`. An unchanged one keeps its content."""
         files, edits = dict(old.files), _edits(old)
-        if any(map(is_record, edits)):
+        if old.bears_on_dvc(edits):
             staged = Stored(old.git, old.git.index()).files
             files = {path: content for path, content in files.items() if content.store != "dvc"}
             files |= {path: content for path, content in staged.items() if content.store == "dvc"}

@@ -6,7 +6,8 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,6 +16,8 @@ import yaml
 
 from securelearn_guard.errors import VersionError
 from securelearn_guard.model.job import Store
+from securelearn_guard.versions.contents import Unavailable
+from securelearn_guard.versions.dvc_stages import Pipeline, Read, UnresolvedError
 
 CACHE_VARIABLE = "SECURELEARN_GUARD_DVC_CACHE"
 
@@ -36,9 +39,12 @@ class Output:
         return self.md5.endswith(".dir")
 
     def __call__(self) -> bytes:
-        for file in self._places():
-            if file.is_file() and self.is_held_by(content := file.read_bytes()):
-                return content
+        try:
+            for file in self._places():
+                if file.is_file() and self.is_held_by(content := file.read_bytes()):
+                    return content
+        except OSError as error:
+            raise VersionError(f"{self.path}: cannot read {error.filename}: {error.strerror}") from error
         fetch = (
             f"run `dvc fetch --all-commits`, or `dvc fetch` at {self.ref}" if self.ref else "run `dvc pull`"
         )
@@ -68,6 +74,14 @@ class Output:
         return [replace(self, md5=entry["md5"], path=f"{self.path}/{entry['relpath']}") for entry in entries]
 
 
+@dataclass(frozen=True)
+class Unplaced(Unavailable):
+    """An output of a stage whose folder is unknown, so that it may be any data set of its name."""
+
+    md5: str
+    store: ClassVar[Store] = "dvc"
+
+
 def is_record(path: str) -> bool:
     return path.endswith(".dvc") or posixpath.basename(path) in ("dvc.lock", "dvc.yaml")
 
@@ -77,33 +91,40 @@ def is_in_cache(file: Path) -> bool:
     return re.search(r"/[0-9a-f]{2}/[0-9a-f]{30}$", file.resolve().as_posix()) is not None
 
 
-def outputs(records: Mapping[str, bytes], root: Path, ref: str) -> dict[str, Output]:
-    """Every file that the records (path -> content) track."""
-    found = {}
+def outputs(records: Iterable[str], read: Read, root: Path, ref: str) -> dict[str, Output | Unplaced]:
+    """Every file that the records track. `read` gives them, and the files of parameters that they use."""
+    found: dict[str, Output | Unplaced] = {}
     for name in records:
         try:
-            for folder, out in _declared(name, records):
-                path = posixpath.normpath(posixpath.join(posixpath.dirname(name), folder, out["path"]))
+            for place, out, why in _declared(name, read):
+                path = posixpath.normpath(posixpath.join(posixpath.dirname(name), place))
                 if not re.match(r"/|\.\./|\w+:", path):  # DVC allows outputs outside the repository
                     output = Output(out.get("md5", ""), path, root, ref)
-                    files = output.listed(out["files"]) if "files" in out else output.files()
-                    found.update({file.path: file for file in files})
+                    for file in output.listed(out["files"]) if "files" in out else output.files():
+                        found[file.path] = Unplaced(f"{file.path}: {why}", file.md5) if why else file
         except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError) as error:
             raise VersionError(f"{name} is not as DVC writes it; look for a merge conflict") from error
     return found
 
 
-def _declared(name: str, records: Mapping[str, bytes]) -> Iterator[tuple[str, Any]]:
-    """Each output of one record, with the folder that its path starts from."""
+def _declared(name: str, read: Read) -> Iterator[tuple[str, Any, str]]:
+    """Each output of one record: its path from there, its entry and, if that path is a stand-in, why."""
     if name.endswith(".dvc"):
-        record = _parse(records[name])
-        yield from ((record.get("wdir", ""), out) for out in record.get("outs", ()))
+        record = _parse(read(name) or b"")
+        for out in record.get("outs", ()):
+            yield posixpath.join(record.get("wdir", ""), out["path"]), out, ""
     elif name.endswith(".lock"):
-        # The lock file leaves a stage's folder to dvc.yaml.
-        plans = _parse(records.get(name.removesuffix("lock") + "yaml", b"")).get("stages", {})
-        for title, stage in _parse(records[name]).get("stages", {}).items():
-            plan = plans.get(title.partition("@")[0], {})
-            yield from ((plan.get("do", plan).get("wdir", ""), out) for out in stage.get("outs", ()))
+        pipeline = Pipeline(name.removesuffix("lock") + "yaml", read)
+        for title, stage in _parse(read(name) or b"").get("stages", {}).items():
+            outs = stage.get("outs", ())
+            try:
+                folder = pipeline.folder(title)
+            except UnresolvedError as error:
+                why = f"its stage in {name} has an unknown `wdir`, since {error}; `git add` that file"
+                yield from ((f"({title})/{out['path'].replace('../', '')}", out, why) for out in outs)
+                continue
+            if folder is not None:
+                yield from ((posixpath.join(folder, out["path"]), out, "") for out in outs)
 
 
 def _parse(content: bytes) -> Any:
@@ -111,16 +132,36 @@ def _parse(content: bytes) -> Any:
 
 
 def _caches(root: Path, path: str) -> Iterator[Path]:
+    """Every cache that any level of DVC's settings names. Content is verified, so any of them will do."""
     if CACHE_VARIABLE in os.environ:
         yield Path(os.environ[CACHE_VARIABLE])
-    for folder in Path(path).parents:
-        home = root / folder / ".dvc"
-        config = configparser.ConfigParser(interpolation=None, strict=False)
+    homes = [root / folder / ".dvc" for folder in Path(path).parents]
+    settings = [home / name for home in homes for name in ("config.local", "config")]
+    for file in (*settings, *_shared_settings()):
+        config = configparser.ConfigParser(interpolation=None, strict=False, inline_comment_prefixes="#")
         try:
-            config.read([home / "config", home / "config.local"], encoding="utf-8")
+            config.read(file, encoding="utf-8-sig")
         except (configparser.Error, ValueError) as error:
-            raise VersionError(f"cannot read DVC's settings in {folder / '.dvc'}") from error
-        yield home / Path(config.get("cache", "dir", fallback="cache").strip("'\"")).expanduser()
+            raise VersionError(f"cannot read DVC's settings in {file}") from error
+        if folder := config.get("cache", "dir", fallback="").strip("'\""):
+            yield file.parent / Path(folder).expanduser()
+    yield from (home / "cache" for home in homes)
+
+
+def _shared_settings() -> list[Path]:
+    """The files that `dvc config --global` and `--system` write."""
+    given = os.environ.get
+    folders = {
+        "win32": [
+            f"{given('LOCALAPPDATA', '~')}/iterative/dvc",
+            f"{given('ALLUSERSPROFILE', '~')}/iterative/dvc",
+        ],
+        "darwin": ["~/Library/Application Support/dvc", "/Library/Application Support/dvc"],
+    }.get(sys.platform, [])
+    xdg = given("XDG_CONFIG_HOME") or "~/.config", (given("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")[0]
+    chosen = filter(None, map(given, ("DVC_GLOBAL_CONFIG_DIR", "DVC_SYSTEM_CONFIG_DIR")))
+    folders = [*chosen, *folders, *(f"{folder}/dvc" for folder in xdg)]
+    return [Path(os.path.expanduser(folder), "config") for folder in folders]  # noqa: PTH111 - never raises
 
 
 def _md5(content: bytes) -> str:

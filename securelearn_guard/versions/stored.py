@@ -2,12 +2,12 @@
 
 import os
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
-from securelearn_guard.versions import dvc
+from securelearn_guard.versions import dvc, dvc_stages
 from securelearn_guard.versions.contents import Blob, Content, Files, Unavailable
 from securelearn_guard.versions.git import LINK, SUBMODULE, Git, Listing
 
@@ -41,7 +41,14 @@ class Stored:
     def files(self) -> Files:
         """Every file, with those that DVC tracks and those that links lead to."""
         records = self._read_all([path for path in self.listing if dvc.is_record(path)])
-        files: dict[str, Content] = dict(dvc.outputs(records, self.git.root, self.commit[:12]))
+
+        def read(path: str) -> bytes | None:
+            path = self.links.get(path, path)
+            if path in records or path not in self.listing:
+                return records.get(path)
+            return self._read_all([path])[path]
+
+        files: dict[str, Content] = dict(dvc.outputs(records, read, self.git.root, self.commit[:12]))
         for path, (mode, name) in self.listing.items():
             if mode not in (LINK, SUBMODULE):
                 files[path] = Blob(name, self.git, path, self.commit)
@@ -49,6 +56,13 @@ class Stored:
             for path in self.git.intents():
                 files.pop(path, None)
         return files | _follow(self.links, files)
+
+    def bears_on_dvc(self, paths: Collection[str]) -> bool:
+        """Whether a change to these files may change what DVC tracks, or where."""
+        if any(map(dvc.is_record, paths)):
+            return True
+        plans = self._read_all([path for path in self.listing if f"/{path}".endswith("/dvc.yaml")])
+        return any(dvc_stages.may_read(plan, path) for plan in plans.values() for path in paths)
 
     def read(self, path: str) -> bytes | None:
         """A small file, such as the policy."""

@@ -1,6 +1,9 @@
+import random
+
 import pytest
 import yaml
 
+from securelearn_guard.pipeline.propose import as_data_sets
 from tests.support.changes import FAILED, POLICY, gist, staged
 from tests.support.data import POISONED, TRUSTED, flip, sample
 
@@ -78,3 +81,45 @@ def test_bad_input_writes_nothing(repo, args):
 def test_it_needs_a_repository(guard):
     outcome = guard("init")
     assert (outcome.code, "git init" in outcome.stderr) == (2, True)
+
+
+def test_it_names_the_files_whose_format_is_not_read(repo):
+    repo.commit(
+        {"train.xlsx": "1", "x-1.h5": "1", "x-2.h5": "1", "model.pkl": "1", POLICY: "exclude: '*.pkl'"}
+    )
+    lines = repo.guard("init").stdout.partition("Left out:\n")[2].splitlines()
+    assert [line.split()[0] for line in lines if "cannot be read" in line] == ["train.xlsx", "x-[0-9]*.h5"]
+
+
+@pytest.mark.parametrize("args", [[], ["data/train-00000-of-00001.csv"]])
+def test_a_lone_shard_may_be_resharded(repo, args):
+    repo.commit({"data/train-00000-of-00001.csv": TRUSTED})
+    repo.guard("init", *args)
+    repo.commit()
+    header, *rows = POISONED.csv().splitlines(keepends=True)
+    shards = {f"data/train-0000{n}-of-00002.csv": header + "".join(rows[n::2]) for n in range(2)}
+    assert gist(staged(repo, {"data/train-00000-of-00001.csv": None, **shards})) == FAILED
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("test-00000-of-00001-9f3a61c2d07be845.parquet", "test-[0-9]*.parquet"),
+        ("t/part-00000-3c1f-77ab-c000.snappy.parquet", "t/part-[0-9]*.snappy.parquet"),
+        ("t/part.0.parquet", "t/part.[0-9]*.parquet"),
+        ("part-1/counterpart-1.csv", "part-1/counterpart-1.csv"),
+        ("sales-2024.csv", "sales-2024.csv"),
+    ],
+)
+def test_only_a_name_that_says_so_is_a_shard_by_itself(path, expected):
+    assert as_data_sets([path]) == [expected]
+
+
+def test_it_finds_a_category_of_many_classes_beside_text(repo):
+    draw = random.Random(0)
+    topics = ["".join(draw.choices("abcdefghij", k=7)) for _ in range(60)]
+    filler = ["my", "card", "why", "is", "the", "help", "please", "not"]
+    rows = [f"{' '.join(draw.choices(filler, k=6))} {it},about_{it}\n" for it in topics for _ in range(20)]
+    repo.commit({"train.csv": "text,category\n" + "".join(rows)})
+    repo.guard("init")
+    assert loaded(repo, POLICY)["datasets"] == [{"path": "train.csv", "label": "category"}]

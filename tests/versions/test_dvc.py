@@ -1,8 +1,10 @@
 import hashlib
 import shutil
+import sys
 
 import pytest
 
+from securelearn_guard.versions.dvc_stages import Pipeline
 from tests.support.changes import FAILED, POLICY, check, gist, policy, staged
 from tests.support.data import HONEST, POISONED, TRUSTED, flip, sample
 from tests.support.tools import require
@@ -108,3 +110,117 @@ def test_mending_in_place_leaves_the_cache_alone(repo, dvc, link, mode):
     outcome = repo.guard("sanitize", "train.csv", "--in-place")
     assert cached.read_text() == flip(TRUSTED).csv()
     assert "dvc unprotect" in outcome.stderr or path.read_text() == TRUSTED.csv()
+
+
+COPY = "cmd: cp raw.txt train.csv, deps: [raw.txt], outs: [train.csv]"
+TEMPLATES = {
+    "merge key": {"dvc.yaml": "vars: [base: &base {wdir: data}]\nstages: {copy: {<<: *base, COPY}}"},
+    "params": {"dvc.yaml": "stages: {copy: {wdir: '${to.dir}', COPY}}", "params.yaml": "to: {dir: data}"},
+    "foreach": {"dvc.yaml": "stages: {copy: {foreach: [data], do: {wdir: '${item}', COPY}}}"},
+}
+
+
+def pipeline(repo, files):
+    for name, text in files.items():
+        repo.write(name, text.replace("COPY", COPY))
+
+
+@pytest.mark.parametrize("files", TEMPLATES.values(), ids=TEMPLATES)
+def test_a_stage_whose_folder_is_templated(repo, dvc, files):
+    pipeline(repo, files | {POLICY: policy("data/train.csv")})
+    for data in TRUSTED, POISONED:
+        repo.commit()
+        repo.write("data/raw.txt", data)
+        dvc("repro")
+    outcome = staged(repo)
+    assert (outcome.file["path"], gist(outcome)) == ("data/train.csv", FAILED)
+
+
+EVERY_TEMPLATE = r"""
+vars:
+  - more.json:sizes
+  - more.toml
+  - more.py
+  - to: {inner: b}
+stages:
+  nested: {wdir: "out/${to.outer}${ to.inner }/${langs[1]}", STEP}
+  files: {wdir: "out/${toml.dir}-${Paths.dir}", STEP}
+  scalars: {foreach: [no, 010, 1e-3, 0.50, True], do: {wdir: "out/s${item}", STEP}}
+  records: {foreach: [{dir: x}, {dir: "${to.outer}"}], do: {wdir: "out/r${item.dir}", STEP}}
+  mapping: {foreach: "${sizes}", do: {wdir: "out/${key}${item.n}", STEP}}
+  grid: {matrix: {lang: "${langs}", size: [{n: 1}, {n: 2}]}, wdir: "out/${item.size.n}/${key}", STEP}
+"""
+
+
+def test_each_stage_has_the_folder_that_dvc_gives_it(repo, dvc):
+    files = {
+        "sub/dvc.yaml": EVERY_TEMPLATE.replace("STEP", "cmd: make, outs: [train.csv]"),
+        "sub/params.yaml": "to: {outer: a}\nlangs: [en, no]",
+        "sub/more.json": '{"sizes": {"small": {"n": 1}}, "langs": []}',
+        "sub/more.toml": "[toml]\ndir = 't'",
+        "sub/more.py": "import os\nclass Paths:\n    dir: str = 'p'",
+    }
+    repo.commit(files)
+    ask = "from dvc.repo import Repo\nfor it in Repo().index.stages: print(it.name, it.outs[0])"
+    expected = dict(map(str.split, repo.run(sys.executable, "-c", ask, check=True).stdout.splitlines()))
+    plan = Pipeline("sub/dvc.yaml", lambda path: files[path].encode())
+    assert len(expected) == 14
+    assert {title: f"sub/{plan.folder(title)}/train.csv" for title in expected} == expected
+
+
+def lock(repo, **stages):
+    """Write a lock file, and the cache, as if each stage had made a train.csv."""
+    entries = []
+    for title, data in stages.items():
+        md5 = hashlib.md5(data.csv().encode()).hexdigest()
+        repo.write(f".dvc/cache/files/md5/{md5[:2]}/{md5[2:]}", data.csv())
+        entries.append(f"  {title}: {{outs: [{{path: train.csv, md5: {md5}}}]}}\n")
+    repo.write(".gitignore", ".dvc")
+    repo.write("dvc.lock", "stages:\n" + "".join(entries))
+
+
+@pytest.mark.parametrize("named", [policy("data/train.csv"), policy("data"), ""])
+def test_a_changed_output_whose_folder_is_unknown_is_an_error(repo, named):
+    pipeline(repo, {"dvc.yaml": TEMPLATES["params"]["dvc.yaml"], POLICY: named})
+    lock(repo, copy=TRUSTED)
+    repo.commit()
+    assert staged(repo, {"prices.csv": "item,price\ntea,3\n"}).code == 0
+    lock(repo, copy=flip(TRUSTED))
+    outcome = staged(repo)
+    assert (outcome.code, "sets ${to.dir}" in outcome.file["error"]) == (2, True)
+    repo.commit()
+    assert gist(staged(repo, {"params.yaml": "to: {dir: data}"})) == ("fail", "audit", 300)
+
+
+def test_a_data_set_that_dvc_has_under_another_path_is_an_error(repo):
+    lock(repo, copy=TRUSTED)
+    repo.commit({"dvc.yaml": PIPELINE, POLICY: policy("train.csv")})
+    lock(repo, copy=POISONED)
+    outcome = staged(repo)
+    assert (outcome.code, outcome.file["error"].partition(";")[0]) == (
+        2,
+        "train.csv: no such file in the index",
+    )
+
+
+def test_the_lock_of_a_stage_that_is_gone_hides_no_change(repo):
+    lock(repo, copy=TRUSTED, former=TRUSTED)
+    repo.commit({"dvc.yaml": PIPELINE.replace("data", ".")})
+    lock(repo, copy=POISONED, former=TRUSTED)
+    assert gist(staged(repo)) == FAILED
+
+
+@pytest.mark.parametrize(
+    ("level", "variable"),
+    [("--global", "XDG_CONFIG_HOME"), ("--global", "DVC_GLOBAL_CONFIG_DIR"), ("--system", "XDG_CONFIG_DIRS")],
+)
+@pytest.mark.skipif(sys.platform != "linux", reason="the variables are those of Linux")
+def test_a_cache_that_is_set_outside_the_repository(repo, tmp_path, monkeypatch, level, variable):
+    lock(repo, copy=TRUSTED)
+    repo.commit({"dvc.yaml": PIPELINE, ".dvc/config": CONFIG})
+    lock(repo, copy=POISONED)
+    (repo.path / ".dvc/cache").rename(tmp_path / "store")
+    monkeypatch.delenv("DVC_GLOBAL_CONFIG_DIR")
+    monkeypatch.setenv(variable, str(tmp_path / "settings"))
+    repo.run(require("dvc"), "cache", "dir", level, "../store", check=True)
+    assert gist(staged(repo)) == FAILED

@@ -185,3 +185,15 @@ class TestLinks:
         assert staged(repo).code == 0
         repo.commit()
         assert gist(check(repo, "train.csv")) == ("fail", "audit", 300)
+
+
+@pytest.mark.parametrize("name", ["a.XLSX", "a.feather", "a.h5", "a.csv.zst", "a.tfrecord-00000-of-00002"])
+@pytest.mark.parametrize("named", ["", policy("data")])
+def test_a_changed_file_in_a_format_that_is_not_read_is_said_to_be_unchecked(repo, name, named):
+    repo.commit({"data/train.csv": TRUSTED, "data/same.npy": "1", f"data/{name}": "1", POLICY: named})
+    outcome = staged(repo, {f"data/{name}": "2", "notes.md": "2"})
+    assert (outcome.code, outcome.stderr.partition(";")[0]) == (
+        0,
+        f"Not checked: data/{name}, in a format that cannot be read",
+    )
+    assert "Not checked" not in staged(repo, {POLICY: f"{named}exclude: data/{name}"}).stderr

@@ -1,5 +1,6 @@
 """Which data set each file belongs to."""
 
+import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -9,7 +10,7 @@ from securelearn_guard.config.settings import Settings
 from securelearn_guard.config.settings_file import Dataset, PolicyFile
 from securelearn_guard.read.formats import is_data_file
 from securelearn_guard.versions.contents import Content, Files
-from securelearn_guard.versions.dvc import Output
+from securelearn_guard.versions.dvc import Output, Unplaced
 
 
 @dataclass(eq=False)
@@ -67,6 +68,10 @@ class Scope:
         }
         for path in sorted(new.keys() | old.keys()):
             now, before = new.get(path), old.get(path)
+            if isinstance(now or before, Unplaced):
+                if isinstance(now, Unplaced) and now != before and self._may_be_data_set(path, now):
+                    groups[Pattern(path)] = Group(Pattern(path), self.policy.defaults, False, {path: now})
+                continue
             if owner := self.owner(path, now or before):
                 group = groups[owner.pattern]
             elif now != before and (is_data_file(path) or _is_unlisted(now)) and not self.excludes(path):
@@ -78,6 +83,12 @@ class Scope:
             if before:
                 group.old[path] = before
         return sorted(groups.values(), key=lambda group: group.pattern.text)
+
+    def _may_be_data_set(self, path: str, output: Unplaced) -> bool:
+        """Only the output's name is known, and not its folder."""
+        names = (Pattern(posixpath.basename(dataset.pattern.text)) for dataset in self.policy.datasets)
+        is_named = any(takes(name, posixpath.basename(path)) for name in names)
+        return (is_named or is_data_file(path) or output.md5.endswith(".dir")) and not self.excludes(path)
 
 
 def _is_unlisted(content: Content | None) -> bool:

@@ -12,10 +12,10 @@ from securelearn_guard.pipeline.plan.renames import follow_moves
 from securelearn_guard.pipeline.plan.scope import Group, Scope, takes
 from securelearn_guard.pipeline.plan.sides import Sides
 from securelearn_guard.pipeline.plan.terms import Terms, own_terms, policy_path, terms_in_force
-from securelearn_guard.read.formats import is_data_file
+from securelearn_guard.read.formats import UNREAD_ADVICE, is_data_file, is_unread_data_file
 from securelearn_guard.versions.contents import Files
 from securelearn_guard.versions.disk import Disk
-from securelearn_guard.versions.dvc import is_record
+from securelearn_guard.versions.dvc import Unplaced, is_record
 from securelearn_guard.versions.git import LINK
 from securelearn_guard.versions.stored import Stored
 
@@ -33,7 +33,9 @@ def select(sides: Sides) -> "Selection | None":
     links = [path for path, (mode, _) in new.listing.items() if mode == LINK]
     patterns = [dataset.pattern for dataset in (*terms.policy.datasets, *terms.additions)]
     is_named = any(pattern.reaches(path) for path in (*paths, *links) for pattern in patterns)
-    is_data = any(is_data_file(path) or is_record(path) for path in paths)
+    is_data = any(is_data_file(path) or is_unread_data_file(path) for path in paths) or new.bears_on_dvc(
+        paths
+    )
     return Selection(sides, terms) if is_named or is_data or paths & set(links) else None
 
 
@@ -58,13 +60,23 @@ class Selection:
 
     def notes(self) -> list[str]:
         """What a reader might wrongly take to have been checked."""
+        unread = not_checked(list(map(self.sides.shown, self._unread())), UNREAD_ADVICE)
         if self.sides.request.on_disk or self.sides.request.files:
-            return []
+            return unread
         watched = [group for group in self._gathered if group.named or self._matters(group)]
         checked = {content for group in watched for content in group.new.values()}
         others = [it.pattern.text for it in self._gathered if set(it.new.values()) - checked]
         why = "which the policy has in neither `datasets` nor `exclude`"
-        return not_checked(list(map(self.sides.shown, others)), why)
+        return not_checked(list(map(self.sides.shown, others)), why) + unread
+
+    def _unread(self) -> list[str]:
+        """The data files that changed, or that a hook was given, and whose format is not read."""
+        new, old, scope = self.sides.new, self._old, self._scope
+        paths = self._among
+        if isinstance(new, Stored) and not self.sides.request.files:
+            paths = [path for path, content in new.files.items() if content != old.get(path)]
+        unread = filter(is_unread_data_file, paths)
+        return sorted(path for path in unread if not (scope.owner(path) or scope.excludes(path)))
 
     @cached_property
     def _scope(self) -> Scope:
@@ -111,11 +123,20 @@ class Selection:
         """Where nothing at all is named, any data file that changed may be a data set."""
         request = self.sides.request
         is_narrowed = request.files or request.among or self.terms.policy.datasets
-        return group.pattern in self._wanted or not is_narrowed
+        is_unplaced = not request.files and any(isinstance(it, Unplaced) for it in group.new.values())
+        return group.pattern in self._wanted or not is_narrowed or is_unplaced
 
     def _is_due(self, group: Group) -> bool:
         request = self.sides.request
-        return request.on_disk or group.changed or (bool(request.files) and not group.new)
+        return (
+            request.on_disk or group.changed or (not group.new and (bool(request.files) or self._has_stray))
+        )
+
+    @cached_property
+    def _has_stray(self) -> bool:
+        """Whether DVC has changed data of no data set. One that has no file may be that, by another path."""
+        strays = (group.new for group in self._gathered if not self._matters(group))
+        return any(it.store == "dvc" and is_data_file(path) for new in strays for path, it in new.items())
 
     @property
     def _old(self) -> Files:
