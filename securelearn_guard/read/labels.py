@@ -79,9 +79,7 @@ def _problem(values: pa.Array, counts: Ints) -> str | None:
     texts = values.to_pylist() if len(values) <= limits.CLASSES.most else []
     lists = _lists_among(texts)
     if counts[lists].sum() > 0.05 * rows:
-        return (
-            f"holds several labels a row, such as {quoted(min(texts[i] for i in lists))}; {ONE_LABEL_A_ROW}"
-        )
+        return f"holds several labels a row ({counts[lists].sum():,} of {rows:,} rows); {ONE_LABEL_A_ROW}"
     if len(values) > max(20, 0.9 * rows):
         return f"looks like an ID or free text ({spread}); is this the right label?"
     return None
@@ -98,12 +96,12 @@ def _is_continuous(numbers: Floats, rows: int) -> bool:
 
 
 def _lists_among(texts: Sequence[str]) -> list[int]:
-    """The positions of values such as "cat;dog" and "[1, 2]"."""
-    if all(text[0] + text[-1] in ("[]", "()", "{}") for text in texts):
-        return [position for position, text in enumerate(texts) if "," in text]
+    """The positions of values such as cat;dog, [1, 2], ['a' 'b'] and {"choices": ["a", "b"]}."""
     alone = set(texts)
 
     def is_list(text: str) -> bool:
+        if text[0] + text[-1] in ("[]", "()", "{}"):
+            return re.search(r""",|['"]\s+['"]|^\[[\d.\s]*[\d.]\s+\d""", text) is not None
         parts = {part.strip() for part in re.split("[,;|]", text)}
         # A comma may be part of one name, as in "asthma, severe".
         return len(parts) > 1 and (parts <= alone if "," in text else bool(parts & alone))

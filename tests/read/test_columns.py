@@ -5,7 +5,7 @@ import pytest
 
 from securelearn_guard.config.settings import ReadOptions
 from securelearn_guard.errors import InputError
-from tests.read.support import by_column, contents, delimited, read, strings
+from tests.read.support import by_column, contents, delimited, read, rewritten, strings
 
 RNG = np.random.default_rng(0)
 SIZE = 200
@@ -38,6 +38,13 @@ KINDS = [
     ("payment", RNG.choice(["by bank transfer every month", "in cash"], SIZE), "category"),
     ("review", [" ".join(RNG.choice(WORDS, 6)) for _ in ROWS], "text"),
     ("review", ["".join(RNG.choice(list("很好不错电影太慢"), 9)) for _ in ROWS], "text"),
+    ("id", [" ".join(RNG.choice(WORDS, 6)) for _ in ROWS], "text"),
+    ("SMILES", [f"CC(=O){'C' * row}N" for row in ROWS], "text"),
+    ("query", [f"word{row // 2}" for row in ROWS], "text"),
+    ("seat", [f"{row // 6}{'ABCDEF'[row % 6]}" for row in ROWS], "id"),
+    ("floor", [f"{4 + row % 9}th" for row in ROWS], "category"),
+    ("views", RNG.choice(["900", "12", "1.5k", "2k", "31k"], SIZE), "category"),
+    ("day", 45000 + ROWS // 4, "date"),
     ("created_at", [int(day.timestamp()) for day in DAYS], "date"),
     ("timestamp", [day.timestamp() * 1000 + 0.5 for day in DAYS], "date"),
     ("order date", 45000 + ROWS // 4, "date"),
@@ -69,6 +76,24 @@ def test_distinct_words_are_text_if_there_is_nothing_else():
     assert table.reading.columns == {"id": "id", "n": "id", "site": "text"}
 
 
+def test_empty_and_constant_columns_do_not_turn_the_only_feature_into_an_id():
+    text = by_column(site=[f"s{row}.example" for row in ROWS], empty=[""] * SIZE, source=["web"] * SIZE)
+    assert read(text).reading.columns["site"] == "text"
+
+
+def test_a_number_in_another_unit_is_a_gap_and_reported():
+    table = read(by_column(x=[*(f"{row}.5 mm" for row in range(30)), "4 cm"]))
+    assert contents(table)["x"][-2:] == [29.5, None]
+    assert "line 32" in table.reading.notes[0]
+
+
+@pytest.mark.parametrize("format", ["text", "markdown", "sarif", "junit"])
+def test_output_for_ci_does_not_quote_a_stray_cell(guard, tmp_path, format):
+    (tmp_path / "a.csv").write_text(by_column(x=[*NOISE[1:], "Jo Private"], z=ROWS % 2 + NOISE / 9))
+    outcome = guard("check", "a.csv", "--format", format)
+    assert (outcome.code, "Private" in outcome.output, "line 201" in outcome.output) == (0, False, True)
+
+
 def test_a_file_with_no_feature_is_refused():
     with pytest.raises(InputError, match='no feature beside the label: "id"'):
         read(by_column(id=ROWS))
@@ -88,18 +113,29 @@ def test_long_ids_and_keys_keep_every_digit():
         (["1.234,5", "12", "1.000"], [1234.5, 12, 1000]),
         (["1 234,5", "0,5", "-3"], [1234.5, 0.5, -3]),
         (["1'234.5", ".5", "+3"], [1234.5, 0.5, 3]),
+        (["1\N{RIGHT SINGLE QUOTATION MARK}234.5", "1.e2", "3."], [1234.5, 100, 3]),
         (["$1,200", "-$3.50", "($4.00)"], [1200, -3.5, -4]),
         (["12,50 €", "\N{MINUS SIGN}3,00 €", "€4"], [12.5, -3, 4]),
         (["12.5-", "1,200-", "3"], [-12.5, -1200, 3]),
         (["12%", "7.5 %", "1e-3"], [12, 7.5, 0.001]),
         (["inf", "-Infinity", "1"], [np.inf, -np.inf, 1]),
         (["?", "NA", " ", "nan", "2"], [None, None, None, None, 2]),
+        (["40.6 mm", "-3mm", "1,200 mm"], [40.6, -3, 1200]),
+        (["40,6 °C", "7 °C", ""], [40.6, 7, None]),
+        (["1 year", "2 years", "0"], [1, 2, 0]),
+        (["1.5 m/s2", "2e3 m/s2"], [1.5, 2000]),
+        (["1", "2", "3 kg", "4 kg", "9 kg"], [1, 2, 3, 4, 9]),
+        (["USD 1,200", "USD 3.5"], [1200, 3.5]),
+        (["\uff13\uff0e\uff18", "2.5"], [3.8, 2.5]),
         (["1.5", "2.5", "3,5"], [1.5, 2.5, 3.5]),
     ],
 )
 def test_spellings_of_numbers(cells, numbers):
     table = read(by_column(x=cells))
     assert (contents(table)["x"], table.reading.notes) == (numbers, ())
+    for row in range(len(cells)):
+        copy, _ = rewritten(table, numbers={row: [-7.25]})
+        assert contents(read(copy, like=table))["x"][row] == -7.25
 
 
 def test_semicolons_make_an_ambiguous_comma_decimal():
@@ -113,8 +149,7 @@ def test_a_few_words_among_numbers_are_gaps_and_reported(row):
     table = read(by_column(x=cells, z=NOISE))
     assert np.flatnonzero(np.isnan(table.features.numbers[:, 0])).tolist() == [row, row + 1]
     assert table.reading.notes == (
-        '"x" is a column of numbers with words in 2 cells, read as gaps: "error", "see note" '
-        f"(first on line {row + 2})",
+        f'"x" is a column of numbers with words in 2 cells, read as gaps (first on line {row + 2})',
     )
 
 

@@ -1,3 +1,4 @@
+import csv
 import gzip
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 
 from securelearn_guard.config.settings import ReadOptions
 from securelearn_guard.errors import InputError, NoLabelError
-from tests.read.support import DIALECTS, contents, delimited, mixed_rows, read, saved_as, strings
+from tests.read.support import DIALECTS, contents, delimited, mixed_rows, read, rewritten, saved_as, strings
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -176,3 +177,87 @@ def test_a_file_of_many_slabs_with_a_late_word():
 def test_every_member_of_a_gzip_archive_is_read():
     content = gzip.compress(b"x,label\n1,a\n") + gzip.compress(b"2,b\n")
     assert strings(read(content, "data.csv.gz").labels) == ["a", "b"]
+
+
+NUMBERED = [[row + 0.5, 3 * row % 7, "ab"[row % 2]] for row in range(12)]
+
+
+@pytest.mark.parametrize(
+    ("above", "below", "details"),
+    [
+        ([["mm", "", ""]], [], {"units": "line 2"}),
+        ([["[mm]", "[kg]", "[-]"]], [], {"units": "line 2"}),
+        ([["float", "int", "string"]], [], {"units": "line 2"}),
+        ([], [["Total", 37, ""], ["Mean:", 3.1, ""]], {"totals": "line 14, 15"}),
+        ([], [["", "", ""], [72, sum(row[1] for row in NUMBERED), ""]], {"totals": "line 15"}),
+        ([["```"]], [["# More to come"], ["```"]], {"titles and repeated headers": "line 2, 15, 16"}),
+    ],
+)
+def test_units_totals_and_comments_are_not_rows(above, below, details):
+    content = delimited([["x", "z", "label"], *above, *NUMBERED, *below]).encode()
+    table = read(content)
+    assert (table.features.numbers.tolist(), table.reading.notes) == ([row[:2] for row in NUMBERED], ())
+    assert details.items() <= table.reading.details.items()
+    copy, restored = rewritten(table, drop=[0])
+    assert (copy, restored) == (content.replace(b"0.5,0,a\n", b"", 1), content)
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "rows"),
+    [
+        ("a,1,2", "Total,40,50", 11),
+        ("total,1,2", "total,40,50", 12),
+        ("a,1,2", "average,4,5", 12),
+        ("a,error,error", ",4,5", 12),
+        ("rare,?,?", "b,4,", 12),
+    ],
+)
+def test_a_row_with_a_class_is_never_taken_for_units_or_totals(first, last, rows):
+    assert len(read(f"label,x,z\n{first}\n" + "a,1,2\nb,3,4\n" * 5 + last)) == rows
+
+
+def test_a_total_of_numeric_labels_is_not_a_class():
+    assert strings(read("name,x,label\nu,1,1\nv,5,0\nw,2,1\nTotal,8,2\n").labels) == ["1", "0", "1"]
+
+
+def test_a_restored_number_keeps_its_unit_and_decimal_mark():
+    table = read("x;label\n" + "".join(f"{row},5 m2;a\n" for row in range(10)) + "3 oops;b\n")
+    lines = rewritten(table, numbers={0: [7.25], 10: [3.0]})[0].splitlines()
+    assert (lines[1], lines[-1]) == (b"7,25 m2;a", b"3;b")
+
+
+@pytest.mark.parametrize("swallowed", [1, 20])
+@pytest.mark.parametrize("order", [1, -1])
+def test_rows_between_two_stray_quotes_are_refused(order, swallowed):
+    rows = [["label", "text"], *(["ab"[row % 2], f"review {row}"] for row in range(40))]
+    rows[5][1], rows[5 + swallowed][1] = '"Never again', 'a screen of 12"'
+    with pytest.raises(InputError, match=f"line 6 opens a quote that takes in the next {swallowed} line"):
+        read("".join(",".join(row[::order]) + "\n" for row in rows))
+
+
+def test_a_line_that_looks_like_a_row_by_chance_is_part_of_its_cell():
+    texts = ["Look\n1,000 people came", *(f"Dear {row}\nthanks, and\nbye" for row in range(9))]
+    assert len(read(delimited([["label", "text"], *([row % 2, t] for row, t in enumerate(texts))]))) == 10
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [['"We came', 'and left"', "a"], ["one", "two", "b"], ["three", "four", "a"]],
+        [['"We came', 'a "b" c', "a"], ['He said "no"', "two", "b"], ['a 12" pie', "four", "a"]],
+        [['say \\"hi\\"', "C:\\", "a"], ["one", "two", "b"], ["three", "four", "a"]],
+    ],
+)
+def test_tabs_with_no_quoting(rows):
+    table = read("".join("\t".join(row) + "\n" for row in [["s", "t", "label"], *rows]))
+    assert contents(table) == dict(zip(["s", "t", "label"], map(list, zip(*rows, strict=True)), strict=True))
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("saved", [{}, {"doublequote": False, "escapechar": "\\", "quoting": csv.QUOTE_ALL}])
+def test_backslashes_anywhere_in_cells_and_anywhere_in_the_file(saved, seed):
+    rng = np.random.default_rng(seed)
+    texts = ["plain words, and more of them"] * (seed % 2 * 1000)
+    texts += ["a" + "".join(rng.choice(["\\", '"', ",", " b", '\\"c'], 5)) for _ in range(20)]
+    table = read(delimited([["text", "label"], *([t, "ab"[n % 2]] for n, t in enumerate(texts))], **saved))
+    assert contents(table)["text"] == texts

@@ -44,6 +44,9 @@ def test_classes_are_accepted(labels):
         (["cat", "dog", "cat;dog", "bird", "bird|cat"] * 10, "several labels a row"),
         (["cat;dog", "dog;bird", "cat;bird", "cat"] * 10, "several labels a row"),
         (["[1, 2]", "[2]"] * 10, "several labels a row"),
+        (["news", '{"choices": ["news", "arts"]}', "arts"] * 10, r"several labels a row \(10 of 30 rows\);"),
+        (["['a' 'b']", "['a']"] * 10, "several labels a row"),
+        (["[0 1 1]", "[1 0 0]"] * 10, "several labels a row"),
         ([f"name{n}" for n in range(50)], "an ID or free text"),
     ],
 )

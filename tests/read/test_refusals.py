@@ -142,6 +142,19 @@ def test_an_archive_past_the_limit_is_refused_before_it_is_held(name, monkeypatc
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("blank", [b"\n", b"\r\n", b" ,\n"])
+def test_blank_lines_are_not_held_one_by_one(blank):
+    content = b"x,label\n" + blank * 10**7
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="a header but no rows"):
+            read(content)
+        assert tracemalloc.get_traced_memory()[1] < 50 * 2**20
+    finally:
+        tracemalloc.stop()
+    assert read(content + b'1,"a\nz"\n2,b').lines.tolist() == [10**7 + 2, 10**7 + 4]
+
+
 def test_damaged_parquet_metadata_does_not_abort_the_process():
     # Whether it is refused or read whole depends on Arrow's version; `try_seed` fails on anything else.
     fuzz.try_seed(111883)

@@ -11,10 +11,10 @@ from securelearn_guard.arrow import from_numpy, matches, to_numpy
 from securelearn_guard.config.settings import ColumnKind
 from securelearn_guard.model.arrays import Floats, Ints
 from securelearn_guard.model.table import Words
-from securelearn_guard.phrases import counted, listed, quoted
+from securelearn_guard.phrases import counted, quoted
 from securelearn_guard.read import limits
 from securelearn_guard.read.columns.kinds import are_mostly_numbers, kind_of_numbers, kind_of_words
-from securelearn_guard.read.columns.numbers import parse_numbers
+from securelearn_guard.read.columns.numbers import parse_measurements
 from securelearn_guard.read.columns.words import counts_of, in_use, plainly_spelt, to_words, without_gaps
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray | Floats
@@ -38,7 +38,7 @@ def read_column(name: str, cells: Cells, kind: ColumnKind | None, mark: str, lin
         return Column(kind if kind in ("category", "id") else "date", words=to_words(cells))
     words = without_gaps(to_words(cells))
     if kind == "number" or (kind is None and not _are_too_long_for_floats(words)):
-        values = parse_numbers(words.values, mark)
+        values = parse_measurements(words.values, mark)
         numbers = np.append(values, np.nan)[words.codes]
         if kind is None and are_mostly_numbers(values, counts_of(words)):
             kind = kind_of_numbers(name, numbers)
@@ -77,13 +77,12 @@ def _are_too_long_for_floats(words: Words) -> bool:
 
 
 def _stray_words(name: str, words: Words, values: Floats, lines: Ints | None) -> str | None:
-    is_word = np.isnan(values)
-    rows = np.flatnonzero(np.append(is_word, False)[words.codes])
+    """Where they are, but not what they say: notes reach logs and comments, and a cell may be private."""
+    rows = np.flatnonzero(np.append(np.isnan(values), False)[words.codes])
     if len(rows) == 0:
         return None
-    examples = sorted(words.values.filter(from_numpy(is_word)).to_pylist())
     first = f"row {rows[0]}" if lines is None else f"line {lines[rows[0]]}"
     return (
         f"{quoted(name)} is a column of numbers with words in {counted(len(rows), 'cell')}, "
-        f"read as gaps: {listed(examples, 3)} (first on {first})"
+        f"read as gaps (first on {first})"
     )

@@ -28,7 +28,11 @@ _DATE = rf"(?i)(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?:{_CALENDAR})(?:(?
 
 _ID_WORDS = {"id", "ids", "uid", "uuid", "guid", "rowid", "userid", "rownames", "idx"}
 _SERIAL_WORDS = {"no", "nr", "num", "number", "index", "key", "row", "serial", "#"}
-_TIME_WORDS = {"date", "datetime", "time", "timestamp", "ts", "epoch", "created", "updated", "at"}
+_TIME_WORDS = {"date", "datetime", "time", "timestamp", "ts", "epoch", "created", "updated", "at", "day"}
+_TEXT_WORDS = {
+    *("text", "sentence", "utterance", "phrase", "query", "question", "prompt", "message", "comment"),
+    *("review", "tweet", "content", "word", "command", "payload", "sequence", "smiles"),
+}
 
 
 def is_named_id(name: str) -> bool:
@@ -74,12 +78,13 @@ def kind_of_words(name: str, values: pa.Array, counts: Ints, rows: int) -> Colum
         return "date"
     distinct = len(values)
     if _has_id_name(name, distinct, rows):
-        return "id"
+        return "text" if _words_a_cell(values) >= 4 and matches(values, r"(?s).* .*").mean() > 0.5 else "id"
     are_mostly_distinct = distinct >= max(5, 0.9 * rows) or distinct >= max(100, 0.5 * rows)
     if distinct <= 20 and not are_mostly_distinct:
         return "category"
     words = _words_a_cell(values)
-    if words >= 4 or (words >= 1.5 and are_mostly_distinct):
+    is_named_text = _words_in(name)[-1].removesuffix("s") in _TEXT_WORDS or name.lower() in _TEXT_WORDS
+    if is_named_text or words >= 4 or (words >= 1.5 and (are_mostly_distinct or distinct > rows / 2)):
         return "text"
     return "id" if are_mostly_distinct else "category"
 
@@ -108,7 +113,7 @@ def _is_counter(size: int, distinct: int, low: float, high: float) -> bool:
 
 
 def _are_timestamps(name: str, low: float, high: float) -> bool:
-    is_spreadsheet_day = "date" in _words_in(name) and low >= 20_000 and high <= 60_000
+    is_spreadsheet_day = bool({"date", "day"} & {*_words_in(name)}) and low >= 20_000 and high <= 60_000
     return is_spreadsheet_day or any(3e8 * unit <= low and high <= 4e9 * unit for unit in (1, 1e3, 1e6, 1e9))
 
 

@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1234.5, 1.234,5, $1,234.50, (12), 12-, 7 %."""
+"""Numbers as people write them: 1234.5, 1.234,5, $1,234.50, (12), 12-, 7 %, 40.6 mm."""
 
 import re
 
@@ -12,6 +12,15 @@ from securelearn_guard.model.arrays import Array, Floats, Mask
 _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 _MINUS = "\N{MINUS SIGN}"
 _OTHER_MARK = {".": ",", ",": "."}
+_FULL_WIDTH = r"[\x{ff0b}-\x{ff19}]+"
+_CURRENCY = r"[A-Z]{1,2}\$|USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|Rs\.?|Rp\.?"
+_UNIT = r"[\pL°℃℉‰][\pL°/²³·^%]{0,11}[23]?\.?"
+_DIGITS = f"[0-9](?:[0-9.,'\N{RIGHT SINGLE QUOTATION MARK}{_SPACES}]*[0-9])?"
+_AMOUNT = f"[-+{_MINUS}$€£¥₹]*[.,]?{_DIGITS}(?:[.,]?[eE][-+]?[0-9]+)?"
+_MEASUREMENT = (
+    f"^(?:(?P<currency>{_CURRENCY}) ?)?(?P<amount>{_AMOUNT})(?P<space>[{_SPACES}]?)(?P<unit>{_UNIT})?$"
+)
+_MULTIPLIER = r"(?i)k|m|b|bn|mn|mil|cr|thousand|[mb]illion|lakh|crore"
 
 
 def are_numbers(cells: pa.Array, mark: str) -> Mask:
@@ -28,6 +37,8 @@ def are_numbers(cells: pa.Array, mark: str) -> Mask:
 def parse_numbers(cells: pa.Array, usual_mark: str = ".") -> Floats:
     """NaN where a cell is not a number. 1,234 is read with the mark that suits more of the cells."""
     numbers = np.full(len(cells), np.nan)
+    if not to_numpy(pc.string_is_ascii(cells)).all() and matches(cells, _FULL_WIDTH).any():
+        cells = pc.utf8_normalize(cells, "NFKD")
     readable = {usual_mark: are_numbers(cells, usual_mark)}
     if not readable[usual_mark].all():
         readable = {_OTHER_MARK[usual_mark]: are_numbers(cells, _OTHER_MARK[usual_mark]), **readable}
@@ -35,6 +46,45 @@ def parse_numbers(cells: pa.Array, usual_mark: str = ".") -> Floats:
         if found.any():
             numbers[found] = _values(cells.filter(from_numpy(found)), mark)
     return numbers
+
+
+def parse_measurements(cells: pa.Array, usual_mark: str) -> Floats:
+    """As `parse_numbers`, for a column's distinct cells, which may share a unit. Other units give NaN."""
+    numbers = parse_numbers(cells, usual_mark)
+    found = np.isnan(numbers)
+    if found.any():
+        found &= matches(cells, r"[^\pL].*[\pL°℃℉‰].*|[A-Z].{0,3}[0-9][^\pL]*")
+    if found.any():
+        found &= matches(cells, _MEASUREMENT)
+    if not found.any():
+        return numbers
+    currency, amounts, space, unit = pc.extract_regex(cells.filter(from_numpy(found)), _MEASUREMENT).flatten()
+    singular = pc.replace_substring_regex(unit, r"(\pL{3})s$", r"\1")
+    units = pc.dictionary_encode(pc.if_else(from_numpy(matches(unit, "")), currency, singular))
+    codes = to_numpy(units.indices)
+    usual = int(np.bincount(codes).argmax())
+    has_usual, name = codes == usual, units.dictionary[usual].as_py()
+    if name in ("st", "nd", "rd", "th"):
+        return numbers
+    if has_usual.sum() < 0.9 * (len(codes) + np.count_nonzero(np.nan_to_num(numbers))):
+        # Beside bare numbers, 1.5k is another size, 12A is a code, and 5more is a category.
+        is_code = len(name) == 1 and matches(space, "")[has_usual].any()
+        if has_usual.sum() < 3 or is_code or re.fullmatch(_MULTIPLIER, name):
+            return numbers
+    numbers[np.flatnonzero(found)[has_usual]] = parse_numbers(
+        amounts.filter(from_numpy(has_usual)), usual_mark
+    )
+    return numbers
+
+
+def without_unit(cell: str) -> str:
+    return _around_amount(cell)[1]
+
+
+def _around_amount(cell: str) -> tuple[str, str, str]:
+    """What stands before a number, the number, and its unit."""
+    found = re.fullmatch(rf"[-+({_MINUS}]?((?:{_CURRENCY}) ?|[$€£¥₹]?)\s?({_AMOUNT})[-.,)]?(.*?)\)?", cell)
+    return (found[1], found[2], found[3]) if found else ("", cell, "")
 
 
 def _values(cells: pa.Array, mark: str) -> Floats:
@@ -59,6 +109,6 @@ def spell(numbers: Array, mark: str) -> list[str]:
 
 
 def with_units(spelling: str, old: str) -> str:
-    """With the currency or percent sign of the `old` cell."""
-    units = re.fullmatch(r"-?([$€£¥₹]?).*?(\s?[$€£¥₹%])?", old)
-    return f"{units[1]}{spelling}{units[2] or ''}" if units and spelling else spelling
+    """With the currency, percent sign or unit of the `old` cell, which was read as a number."""
+    before, _, after = _around_amount(old)
+    return f"{before}{spelling}{after}" if spelling[-1:].isdigit() else spelling

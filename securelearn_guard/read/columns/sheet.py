@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from securelearn_guard.config.settings import ColumnKind, Settings
 from securelearn_guard.errors import InputError
 from securelearn_guard.model.arrays import Ints
 from securelearn_guard.model.table import Reading, Table
 from securelearn_guard.phrases import listed, not_found, quoted
 from securelearn_guard.read import limits
-from securelearn_guard.read.columns.column import Cells, Column, are_stored_as_numbers, read_column
+from securelearn_guard.read.columns.column import Cells, Column, are_stored_as_numbers, as_floats, read_column
 from securelearn_guard.read.columns.features import to_features, words_of
 from securelearn_guard.read.columns.holdout import held_out, holdout_columns, is_split
 from securelearn_guard.read.columns.images import described
 from securelearn_guard.read.columns.kinds import is_named_id
-from securelearn_guard.read.columns.words import plainly_spelt, to_words
+from securelearn_guard.read.columns.words import in_use, plainly_spelt, to_words
 
 MOST_NOTES = 3
 
@@ -31,6 +33,7 @@ class Sheet:
     mark: str = "."  # the usual decimal mark
     details: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    kinds: Mapping[str, ColumnKind] = field(default_factory=dict)  # those that the format settles
 
 
 def unique_names(names: Sequence[str]) -> list[str]:
@@ -99,7 +102,7 @@ def _read_columns(sheet: Sheet, settings: Settings, like: Reading | None) -> dic
             raise InputError(f"for the policy's key or holdout, {not_found('column', name, list(cells))}")
     if (twin := f"{sheet.label}.1") in cells and twin not in settings.ignore:
         raise InputError(f"two columns are named {quoted(sheet.label)}; rename one, or ignore {quoted(twin)}")
-    aside, known = set_aside(settings), known_kinds(settings, like)
+    aside, known = set_aside(settings), {**sheet.kinds, **known_kinds(settings, like)}
     columns = {
         name: Column("id", words=plainly_spelt(to_words(values)))
         if name in aside
@@ -110,10 +113,19 @@ def _read_columns(sheet: Sheet, settings: Settings, like: Reading | None) -> dic
     for name in open_names:
         if (words := columns[name].words) and is_split(name, words):
             columns[name] = replace(columns[name], kind="id")
-    if not any(column.kind in ("number", "category", "text") for column in columns.values()):
+    if not any(_is_varying_feature(column) for column in columns.values()):
         # With nothing else to go on, distinct words such as names or addresses must be the feature.
         for name in open_names:
             is_plain_id = is_named_id(name) or are_stored_as_numbers(cells[name])
-            if columns[name].kind == "id" and not is_plain_id:
+            words = columns[name].words
+            if columns[name].kind == "id" and not is_plain_id and not (words and is_split(name, words)):
                 columns[name] = replace(columns[name], kind="text")
     return columns
+
+
+def _is_varying_feature(column: Column) -> bool:
+    """A constant column teaches nothing, nor does the empty one that a trailing delimiter makes."""
+    if column.words:
+        return column.kind in ("category", "text") and len(in_use(column.words)[0]) > 1
+    numbers = as_floats(column.numbers)
+    return bool(np.fmin.reduce(numbers, initial=np.inf) < np.fmax.reduce(numbers, initial=-np.inf))

@@ -24,6 +24,10 @@ def to_words(cells: pa.Array | pa.ChunkedArray) -> Words:
     return _without(_respelt(words, pc.utf8_trim_whitespace(words.values)), _EMPTY)
 
 
+def are_gaps(cells: pa.Array | pa.ChunkedArray) -> Mask:
+    return to_numpy(pc.is_in(pc.ascii_trim_whitespace(cells), _GAPS))
+
+
 def without_gaps(words: Words) -> Words:
     return _without(words, _GAPS)
 

@@ -2,10 +2,13 @@
 
 import re
 import warnings
+from dataclasses import replace
 
+from securelearn_guard.arrow import matches
 from securelearn_guard.errors import InputError
 from securelearn_guard.phrases import quoted
 from securelearn_guard.read.delimited.dialect import DELIMITERS, SPACES, Dialect
+from securelearn_guard.read.delimited.packing import as_one_string
 
 _SAMPLE_BYTES, _SAMPLE_LINES = 2**14, 12
 _OPENING_APOSTROPHE = r"(?<![^\s,;|])'"
@@ -20,10 +23,27 @@ def find_dialect(text: bytes, delimiter: str | None) -> Dialect:
         )
     sample = _sample(text)
     delimiters = [delimiter] if delimiter else _on_most_lines(sample)
-    may_have_unusual_quotes = re.search(rf"""{_OPENING_APOSTROPHE}|\\["']""", sample)
-    if len(delimiters) == 1 and not may_have_unusual_quotes:
-        return Dialect(delimiters[0])
-    return _detected(sample, delimiters)
+    may_have_unusual_quotes = re.search(rf"""{_OPENING_APOSTROPHE}|\\["',;|]""", sample)
+    is_plain = len(delimiters) == 1 and not may_have_unusual_quotes
+    dialect = Dialect(delimiters[0]) if is_plain else _detected(sample, delimiters)
+    if f"\\{dialect.quote}".encode() not in text:
+        return dialect
+    # A backslash before a quote either escapes it or ends the cell. The whole text mostly fits only one.
+    readings = (replace(dialect, escape=escape) for escape in ("", "\\"))
+    return next((reading for reading in readings if _is_well_quoted(text, reading)), dialect)
+
+
+def _is_well_quoted(text: bytes, dialect: Dialect) -> bool:
+    """Whether each quote opens a cell, closes one or is escaped. Between tabs it may be punctuation."""
+    ends, quote = rf"{dialect.separators}\r\n", dialect.quote
+    if dialect.escape:
+        plain = rf"(?:[^{ends}{quote}\\]|\\.)*"
+    elif dialect.delimiter == "\t":
+        plain = f"(?:[^{ends}{quote}][^{ends}]*)?"
+    else:
+        plain = f"[^{ends}{quote}]*"
+    cell = f"(?: *{quote}{dialect.inside}{quote} *|{plain})"
+    return bool(matches(as_one_string(text), rf"\x{{feff}}?{cell}(?:[{ends}]{cell})*")[0])
 
 
 def _detected(sample: str, delimiters: list[str]) -> Dialect:
@@ -58,6 +78,11 @@ def _sample(text: bytes) -> str:
 
 def _on_most_lines(sample: str) -> list[str]:
     """The delimiters to choose from. Prose is full of spaces and commas, but has no tabs."""
-    lines = re.sub(r'(?<![^\s,;|])"(\\"|""|[^"])*', "", sample).split("\n")
+    lines = re.sub(r'(?<![^\s,;|])"(\\"(?![,;|\t\n])|""|[^"])*', "", sample).split("\n")
     found = [mark for mark in DELIMITERS if sum(mark in line for line in lines) >= 0.7 * len(lines)]
-    return ["\t"] if "\t" in found else [mark for mark in found if mark != SPACES] or list(DELIMITERS)
+    if "\t" in found:
+        return ["\t"]
+    found = [mark for mark in found if mark != SPACES]
+    # The commas of unquoted prose or lists are on most lines too, but not as often on each as on the header.
+    even = [mark for mark in found if len({line.count(mark) for line in lines[:-1] or lines}) == 1]
+    return even or found or list(DELIMITERS)

@@ -1,7 +1,7 @@
 """Which records are a title, the header, blank, or rows."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,8 +21,10 @@ class Outline:
     names: list[str]
     header: int | None  # a record
     rows: Ints  # records
-    skipped: Ints  # the records that are titles or repeat the header
+    skipped: Ints  # the records that are titles or comments, or repeat the header
     head: list[list[str]]  # the cells of the first few rows
+    units: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # the record of units, if any
+    totals: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # the records of totals
 
 
 def find_outline(records: Records, settings: Settings) -> Outline:
@@ -39,6 +41,7 @@ def find_outline(records: Records, settings: Settings) -> Outline:
         header, names = int(filled[titles]), unique_names(_completed(top, below))
         skipped = np.union1d(skipped, _repeated_headings(records, filled, header))
         is_row[header] = False
+    skipped = np.union1d(skipped, _comments(records))
     is_row[skipped] = False
     if not is_row.any():
         raise NoRowsError("the file has a header but no rows")
@@ -53,6 +56,11 @@ def _are_filled(records: Records) -> Mask:
     blank = rf"(?:[\s\x1a{dialect.separators}]|{dialect.quote * 2})*"
     filled[records.starting_with(first_bytes, blank)] = False
     return filled
+
+
+def _comments(records: Records) -> Ints:
+    """Lines such as "# Greetings" that cannot be rows, as they have no delimiter, and Markdown's fences."""
+    return records.starting_with(b"#`", rf"(?:#+ [^\r\n{records.dialect.separators}]*|```\w*){LINE_END}")
 
 
 def _head(records: Records, filled: Ints) -> list[list[str]]:

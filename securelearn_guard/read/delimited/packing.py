@@ -93,10 +93,15 @@ def _exact(encoding: str, raw: bytes) -> str:
     return name
 
 
+def as_one_string(text: bytes) -> pa.Array:
+    """An Arrow array of one string, with no copy."""
+    offsets = pa.py_buffer(bytes(8) + len(text).to_bytes(8, "little"))
+    return pa.LargeStringArray.from_buffers(1, offsets, pa.py_buffer(text))
+
+
 def _is_utf8(raw: bytes) -> bool:
-    offsets = pa.py_buffer(bytes(8) + len(raw).to_bytes(8, "little"))
     try:
-        pa.LargeStringArray.from_buffers(1, offsets, pa.py_buffer(raw)).validate(full=True)
+        as_one_string(raw).validate(full=True)
     except pa.ArrowInvalid:
         return False
     return True

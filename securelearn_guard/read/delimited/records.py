@@ -8,11 +8,10 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from securelearn_guard.arrow import from_numpy, matches, to_numpy
+from securelearn_guard.arrow import from_numpy, matches
 from securelearn_guard.errors import InputError
-from securelearn_guard.model.arrays import Ints, Mask
+from securelearn_guard.model.arrays import Array, Ints, Mask
 from securelearn_guard.read import limits
 from securelearn_guard.read.delimited.dialect import Dialect
 
@@ -22,7 +21,10 @@ LINE_END = r"\r*\n?"
 
 @dataclass(frozen=True)
 class Records:
-    """All of a text, cut into records: lines, joined where a quoted cell holds a line break."""
+    """All of a text, cut into records: lines, joined where a quoted cell holds a line break.
+
+    A run of blank lines may be one record.
+    """
 
     text: bytes
     dialect: Dialect
@@ -72,7 +74,9 @@ class Records:
 def find_records(text: bytes, dialect: Dialect) -> Records:
     lines = _lines(text, dialect)
     if len(conflicts := lines.starting_with(b"<>", rf"(?:<{{7}}|>{{7}})(?: .*)?{LINE_END}")):
-        raise InputError(f"line {conflicts[0] + 1} is a merge conflict marker; resolve the conflict first")
+        raise InputError(
+            f"line {lines.lines[conflicts[0]]} is a merge conflict marker; resolve the conflict first"
+        )
     records = _across_quotes(lines) if lines.quoted.stop else lines
     _refuse_quotes_after_stray_ends(records)
     lengths = np.diff(records.offsets)
@@ -83,12 +87,13 @@ def find_records(text: bytes, dialect: Dialect) -> Records:
 def _across_quotes(lines: Records) -> Records:
     dialect = lines.dialect
     ends_in_quotes = _ends_in_quotes(lines)
+    as_punctuation = replace(lines, dialect=replace(dialect, quote="", escape=""))
     if not ends_in_quotes.any():
-        return lines
+        return as_punctuation if _has_tabs_in_quotes(lines) and _is_unquoted(lines) else lines
     records = lines.joining(np.append(True, ~ends_in_quotes[:-1]))
     stray = _first_stray_quote(records)
     if (stray is not None or dialect.delimiter == "\t") and _is_unquoted(lines):
-        return replace(lines, dialect=replace(dialect, quote="", escape=""))
+        return as_punctuation
     if stray is not None:
         raise InputError(f"line {stray} opens a quote that is not closed at the end of a cell")
     return records
@@ -114,15 +119,29 @@ def _lines(text: bytes, dialect: Dialect) -> Records:
     first_end = re.search(rb"\r{0,2}\n|\r", text)
     newline = first_end[0] if first_end else b"\n"
     data = np.frombuffer(text, np.uint8)
-    ends = [
-        np.flatnonzero(data[start : start + _SCAN_BYTES] == newline[-1]) + start + 1
-        for start in range(0, len(data), _SCAN_BYTES)
-    ]
+    is_blank = np.isin(np.arange(256), list(f" \t\r\n{dialect.delimiter}".encode()))
     first = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
-    offsets = np.concatenate([[first], *ends], dtype=np.int64)
+    starts, numbers, next_line = [np.array([first])], [np.array([1])], 2
+    for start in range(0, len(data), _SCAN_BYTES):
+        part = data[start : start + _SCAN_BYTES]
+        ends = np.flatnonzero(part == newline[-1]) + 1
+        kept = np.flatnonzero(~_are_inside_blank_runs(part, ends, is_blank))
+        starts.append(ends[kept] + start)
+        numbers.append(kept + next_line)
+        next_line += len(ends)
+    offsets = np.concatenate(starts, dtype=np.int64)
     if offsets[-1] < len(text):
         offsets = np.append(offsets, len(text))
-    return Records(text, dialect, newline, offsets, np.arange(1, len(offsets)))
+    return Records(text, dialect, newline, offsets, np.concatenate(numbers)[: len(offsets) - 1])
+
+
+def _are_inside_blank_runs(data: Array, ends: Ints, is_blank: Mask) -> Mask:
+    """Which line ends have a blank line on both sides. They are left out, to save memory."""
+    inside = np.zeros(len(ends), bool)
+    if is_blank[data[ends[:-1]]].sum() > 1:
+        blank = np.logical_and.reduceat(is_blank[data[: ends[-1]]], ends[:-1])
+        inside[1:-1] = blank[:-1] & blank[1:]
+    return inside
 
 
 def _ends_in_quotes(lines: Records) -> Mask:
@@ -144,17 +163,31 @@ def _first_stray_quote(records: Records) -> int | None:
     """The line of a quote that would swallow the rows after it, if there is one."""
     dialect = records.dialect
     cell = f"(?: *{dialect.quote}{dialect.inside}{dialect.quote} *|[^{dialect.separators}\\n]*)"
-    stray = ~matches(records.strings, f"{cell}(?:{dialect.separator}{cell})*{LINE_END}")
+    stray = ~matches(records.strings, f"{cell}(?:{dialect.separator}{cell})*{LINE_END}|{_blank(dialect)}")
     last = records.strings.slice(len(records) - 1)
     stray[-1] |= not matches(last, f"{dialect.cell}(?:{dialect.separator}{dialect.cell})*")[0]
     return int(records.lines[stray.argmax()]) if stray.any() else None
 
 
+def _blank(dialect: Dialect) -> str:
+    return rf"[\s{dialect.separators}]*"
+
+
+def _has_tabs_in_quotes(lines: Records) -> bool:
+    """In a TSV file that was saved with no quoting, a quotation can start in one cell and end in the next."""
+    quote = lines.dialect.quote
+    pattern = rf"(?s)(?:.*\t)? *{quote}[^\t{quote}]*\t.*"
+    return lines.dialect.delimiter == "\t" and bool(matches(lines.strings[lines.quoted], pattern).any())
+
+
 def _is_unquoted(lines: Records) -> bool:
-    """Whether quotes are only punctuation: most lines have none, and each is a whole row."""
-    if to_numpy(pc.match_substring(lines.strings, lines.dialect.quote)).mean() > 0.5:
+    """Whether quotes are only punctuation: most lines have no cell in quotes, and each is a whole row."""
+    dialect = lines.dialect
+    in_quotes = f" *{dialect.quote}{dialect.inside}{dialect.quote}"
+    pattern = rf"(?s)(?:.*{dialect.separator})?{in_quotes}\s*(?:{dialect.separator}.*)?"
+    if matches(lines.strings, pattern).mean() > 0.5:
         return False
     data = np.frombuffer(lines.text, np.uint8)
     separators = np.diff(np.searchsorted(np.flatnonzero(data == ord(lines.dialect.delimiter)), lines.offsets))
-    filled = separators[~matches(lines.strings, r"\s*")]
-    return bool(filled.min() == filled.max() > 0)
+    filled = separators[~matches(lines.strings, _blank(dialect))]
+    return bool(len(filled) and filled.min() == filled.max() > 0)

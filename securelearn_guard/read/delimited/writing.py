@@ -1,7 +1,10 @@
 """Edit delimited text by replacing stretches of it, so that all other bytes stay as they are."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
 
 from securelearn_guard.model.table import Edits, Table
 from securelearn_guard.read.changes import Changes, plan
@@ -9,6 +12,7 @@ from securelearn_guard.read.columns.numbers import spell, with_units
 from securelearn_guard.read.delimited.dialect import SPACES, Dialect
 from securelearn_guard.read.delimited.outline import Outline
 from securelearn_guard.read.delimited.records import Records
+from securelearn_guard.read.delimited.vectors import Element, edited_vector
 
 Splice = tuple[int, int, str]  # the bytes from one offset to another give way to this text
 
@@ -25,12 +29,19 @@ def spliced(text: bytes, splices: Iterable[Splice]) -> tuple[bytes, list[Splice]
 
 
 def splices_for(
-    table: Table, edits: Edits, records: Records, outline: Outline, marks: Sequence[str]
+    table: Table,
+    edits: Edits,
+    records: Records,
+    outline: Outline,
+    marks: Sequence[str],
+    elements: Mapping[str, Element],
 ) -> list[Splice]:
     changes = plan(table, edits)
     sources = outline.rows[changes.sources]
     bodies = _Bodies(records, sources.tolist())
-    _edit(bodies, table, changes, outline.names, marks)
+    positions = {name: position for position, name in enumerate(outline.names)}
+    _edit(bodies, table, changes, positions, marks)
+    _edit_vectors(bodies, table, changes, positions, elements)
 
     offsets, newline = records.offsets, records.newline.decode()
     dropped = outline.rows[sorted(set(edits.drop.tolist()))]
@@ -72,19 +83,53 @@ class _Bodies:
 
 
 def _edit(
-    bodies: _Bodies, table: Table, changes: Changes, names: Sequence[str], marks: Sequence[str]
+    bodies: _Bodies, table: Table, changes: Changes, positions: Mapping[str, int], marks: Sequence[str]
 ) -> None:
     dialect = bodies.dialect
-    positions = {name: position for position, name in enumerate(names)}
     for name, values in changes.words.items():
         position = positions[name]
         for row, value in values.items():
             cells = bodies.split(row)
             cells[position] = dialect.written(value or "", cells[position])
     for column, rows, numbers in changes.number_cells():
-        position = positions[table.features.number_names[column]]
+        if (name := table.features.number_names[column]) not in positions:
+            continue
+        position = positions[name]
         fits_unquoted = marks[position] != dialect.delimiter
-        for cells, new in zip(map(bodies.split, rows.tolist()), spell(numbers, marks[position]), strict=True):
+        were_gaps = np.isnan(table.features.numbers[changes.sources[rows], column]).tolist()
+        for row, new, was_gap in zip(rows.tolist(), spell(numbers, marks[position]), were_gaps, strict=True):
+            cells = bodies.split(row)
             old = cells[position]
-            is_bare = fits_unquoted and new and old[-1:].isdigit() and old[0] in "-0123456789"
-            cells[position] = new if is_bare else dialect.written(with_units(new, dialect.unquoted(old)), old)
+            if fits_unquoted and new and not old.strip("-0123456789.,"):
+                cells[position] = new
+            else:
+                cells[position] = dialect.written(
+                    new if was_gap else with_units(new, dialect.unquoted(old)), old
+                )
+
+
+def _edit_vectors(
+    bodies: _Bodies,
+    table: Table,
+    changes: Changes,
+    positions: Mapping[str, int],
+    elements: Mapping[str, Element],
+) -> None:
+    """Each cell is written once, however many of its numbers change."""
+    names = table.features.number_names
+    columns: dict[str, list[int]] = defaultdict(list)
+    for column, name in enumerate(names):
+        if name in elements:
+            columns[elements[name].column].append(column)
+    for name, own in columns.items():
+        position, length = positions[name], elements[names[own[0]]].length
+        places = np.array([elements[names[column]].position for column in own])
+        for edit in np.flatnonzero(changes.moved[:, own].any(axis=1)).tolist():
+            row, moved = int(changes.number_rows[edit]), changes.moved[edit, own]
+            new = dict(
+                zip(places[moved].tolist(), spell(changes.numbers[edit, own][moved], "."), strict=True)
+            )
+            cells = bodies.split(row)
+            was_gap = np.isnan(table.features.numbers[changes.sources[row], own]).all()
+            vector = edited_vector(None if was_gap else bodies.dialect.unquoted(cells[position]), length, new)
+            cells[position] = bodies.dialect.written(vector, cells[position])
