@@ -233,7 +233,8 @@ def test_words_in_a_column_of_numbers_are_reported(check):
     data = flip(sample(400, columns=1), 0.15)
     report = check(table(data, x0=["broken", *data.features[1:, 0]]))
     assert found_most(report, data.flipped)
-    assert "broken" in str(report["warnings"])
+    assert "first on line 2" in str(report["warnings"])
+    assert "broken" not in str(report["warnings"])
 
 
 @pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%d/%m/%Y", "%b %d, %Y", "%Y%m%d"])

@@ -53,7 +53,7 @@ def parse_measurements(cells: pa.Array, usual_mark: str) -> Floats:
     numbers = parse_numbers(cells, usual_mark)
     found = np.isnan(numbers)
     if found.any():
-        found &= matches(cells, r"[^\pL].*[\pL°℃℉‰].*|[A-Z].{0,3}[0-9][^\pL]*")
+        found &= matches(cells, r"[^\pL].*[\pL°℃℉‰].*|[A-Z].{0,4}[0-9][^\pL]*")
     if found.any():
         found &= matches(cells, _MEASUREMENT)
     if not found.any():
