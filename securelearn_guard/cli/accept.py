@@ -1,14 +1,16 @@
 """`accept`: record rows that someone has verified."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from securelearn_guard.cli.console import say
+from securelearn_guard.cli.folder import OutputFolder
 from securelearn_guard.cli.options import DATA_PATH, Options, examples, shared_options
 from securelearn_guard.cli.progress import progress
-from securelearn_guard.config.accepted import Accepted, format_accepted, parse_accepted
+from securelearn_guard.config.accepted import COLUMNS, Accepted, format_accepted, parse_accepted
 from securelearn_guard.config.names import ACCEPTED_FILE
 from securelearn_guard.files import write_atomically
 from securelearn_guard.phrases import counted
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from securelearn_guard.model.review import Review
 
 ATTRIBUTES = ".gitattributes"
+LOCK = "accepted.lock"  # in the output folder, which git ignores
 
 
 @click.command(
@@ -60,37 +63,52 @@ def command(
         checked = decisive(options.job(file), None, tell)
     indexes = _flagged(checked) if flagged else locate(checked, lines, rows, array)
     sides = Sides(options.request, home(file))
-    _record(_entries(checked, sorted(set(indexes)), reason.strip(), sides), sides)
+    if not indexes:
+        return say("Nothing to accept: no row is flagged.")
+    with _locked(sides.disk.root):
+        _record(checked, sorted(set(indexes)), reason.strip(), sides)
 
 
 def _flagged(review: "Review") -> list[int]:
     return [flag.place.index for flag in review.result.flags if review.job.focus in (None, flag.place.path)]
 
 
-def _entries(review: "Review", indexes: list[int], reason: str, sides: Sides) -> list[Accepted]:
+def _locked(root: Path) -> AbstractContextManager[object]:
+    """Runs take turns to read and rewrite the file of accepted rows, or one would undo another."""
+    from filelock import FileLock
+
+    folder = OutputFolder(None, root=root)
+    folder.create()
+    return FileLock(folder.path / LOCK)
+
+
+def _new_entries(
+    review: "Review", indexes: list[int], reason: str, sides: Sides, known: list[Accepted]
+) -> list[Accepted]:
+    """An entry for each row that is not accepted yet, and one for the columns of each file that has some."""
     import numpy as np
 
-    from securelearn_guard.pipeline.accept import digests
+    from securelearn_guard.pipeline.accept import accepted_among, digests
 
-    if not indexes:
-        return []
-    names = (*review.change.classes, "")
-    labels = [names[label] for label in review.change.labels[indexes]]
-    paths = [sides.inside(place.path) for place in review.current.places(np.array(indexes))]
-    return [Accepted(*row, reason) for row in zip(digests(review, indexes), paths, labels, strict=True)]
+    shards, rows = {sides.inside(shard.path) for shard in review.job.shards}, np.array(indexes)
+    rows = rows[~accepted_among(review, rows, frozenset(it.digest for it in known if it.path in shards))]
+    names, entries = (*review.change.classes, ""), []
+    for shard, part, columns, found in digests(review, rows):
+        path = sides.inside(shard.source.path)
+        entries.append(Accepted(columns, path, kind=COLUMNS))
+        labels = review.change.labels[part]
+        entries += [Accepted(it, path, names[label], reason) for it, label in zip(found, labels, strict=True)]
+    return entries
 
 
-def _record(entries: list[Accepted], sides: Sides) -> None:
+def _record(review: "Review", indexes: list[int], reason: str, sides: Sides) -> None:
     disk, name = sides.disk, sides.shown(ACCEPTED_FILE)
     known = parse_accepted(disk.read(ACCEPTED_FILE) or b"", name)
-    taken = {(row.digest, row.path) for row in known}
-    new = [row for row in entries if (row.digest, row.path) not in taken]
+    new = _new_entries(review, indexes, reason, sides, known)
     if not new:
-        return say(
-            "Nothing to accept: " + ("those rows are accepted already." if entries else "no row is flagged.")
-        )
+        return say("Nothing to accept: those rows are accepted already.")
     write_atomically(disk.root / ACCEPTED_FILE, format_accepted([*known, *new]))
-    say(f"Accepted {counted(len(new), 'row')} in {name}.")
+    say(f"Accepted {counted(sum(entry.kind != COLUMNS for entry in new), 'row')} in {name}.")
     if disk.git:
         written = [name, sides.shown(ATTRIBUTES)] if _merge_by_union(disk.root / ATTRIBUTES) else [name]
         say(f"Commit it with the data: {shell(['git', 'add', *written])}")

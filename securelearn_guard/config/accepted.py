@@ -1,43 +1,63 @@
 """The file of rows that someone has verified.
 
-A row is a line that stands alone, and lines are sorted by digest. So two branches seldom add at the same
-place, and where they do, keeping both sides is always right.
+An entry is a line, and lines are sorted by digest. So two branches seldom add at the same place, and where
+they do, keeping both sides is always right. A digest's shape tells its version, so one file may mix entries
+of both. Fields and kinds of entry that this release does not know are kept as they are.
 """
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from typing import Any
 
 from securelearn_guard.errors import PolicyError
 
-_HEADER = {"version": 1}
+VERSION = 2
+ROW, COLUMNS = "row", "columns"  # kinds of entry: a verified row, and the columns that some rows had then
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Accepted:
-    digest: str
+    digest: str  # from version 2 on, it starts with the entry's kind
     path: str  # from the repository's root
-    label: str
-    reason: str
+    label: str | None = None  # a row has this and a reason
+    reason: str | None = None
+    kind: str = ROW
+    extra: str = "{}"  # any other fields, as a JSON object
 
 
 def parse_accepted(content: bytes, name: str) -> list[Accepted]:
-    rows = []
+    entries = []
     for number, line in enumerate(content.splitlines(), 1):
         if line.startswith((b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")):
             raise PolicyError(f"{name}:{number}: a merge conflict; keep both sides and delete the markers")
         try:
-            entry = json.loads(line) if line.strip() else _HEADER
-            if "version" not in entry:
-                rows.append(Accepted(**{key: str(value) for key, value in entry.items()}))
-            elif entry != _HEADER:
-                raise PolicyError(f"{name}:{number}: this release reads version 1; upgrade it")
-        except (ValueError, TypeError, AttributeError) as error:
+            fields = json.loads(line) if line.strip() else {"version": VERSION}
+            if "digest" in fields:
+                entries.append(_entry(fields))
+            elif fields["version"] not in range(1, VERSION + 1):
+                raise PolicyError(f"{name}:{number}: this release reads up to version {VERSION}; upgrade it")
+        except (ValueError, TypeError, AttributeError, KeyError) as error:
             raise PolicyError(f"{name}:{number}: not a line that `accept` wrote; delete it") from error
-    return rows
+    return entries
 
 
-def format_accepted(rows: Iterable[Accepted]) -> bytes:
-    entries = [_HEADER, *map(asdict, sorted(set(rows)))]
-    text = "".join(json.dumps(entry, ensure_ascii=False) + "\n" for entry in entries)
-    return text.encode(errors="backslashreplace")
+def format_accepted(entries: Iterable[Accepted]) -> bytes:
+    lines = sorted({_line(entry) for entry in entries})
+    return "\n".join([json.dumps({"version": VERSION}), *lines, ""]).encode(errors="backslashreplace")
+
+
+def _entry(fields: dict[str, Any]) -> Accepted:
+    is_row = fields.get("kind", ROW) == ROW
+    required = ("digest", "path", "label", "reason") if is_row else ("digest", "path")
+    optional = [name for name in ("label", "reason", "kind") if isinstance(fields.get(name), str)]
+    known = {name: str(fields.pop(name)) for name in {*required, *optional}}
+    return Accepted(**known, extra=json.dumps(fields, sort_keys=True))
+
+
+def _line(entry: Accepted) -> str:
+    kind = None if entry.kind == ROW else entry.kind
+    known = {"digest": entry.digest, "kind": kind, "path": entry.path}
+    known |= {"label": entry.label, "reason": entry.reason}
+    fields = {name: value for name, value in known.items() if value is not None}
+    return json.dumps(fields | json.loads(entry.extra), ensure_ascii=False)

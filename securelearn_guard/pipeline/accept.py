@@ -1,29 +1,25 @@
 """Rows that someone has verified: the digests to store, and the rows that stored digests stand for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
+from securelearn_guard.model import review as model
 from securelearn_guard.model.arrays import Ints, Mask
+from securelearn_guard.model.change import Change
 from securelearn_guard.model.job import Job
 from securelearn_guard.model.review import Review
 from securelearn_guard.pipeline.compare.looks import Look
 from securelearn_guard.pipeline.compare.shards import Shard
-from securelearn_guard.read.matching.digests import Recomputed, digest_rows, find_accepted
+from securelearn_guard.read.matching.digests import digest_rows, find_accepted
+from securelearn_guard.read.matching.digests_v1 import Recomputed
 
 
-def digests(review: Review, indexes: Sequence[int] | Ints) -> list[str]:
-    """A digest for each of these current rows, numbered as in `Place.index`."""
-    wanted, positions = np.unique(np.asarray(indexes, np.intp), return_inverse=True)
-    parts = np.split(wanted, np.searchsorted(wanted, [shard.start for shard in review.shards[1:]]))
-    found = [
-        digest
-        for shard, rows in zip(review.shards, parts, strict=False)
-        if len(rows)
-        for digest in digest_rows(shard.table(), rows - shard.start, review.job.settings.key)
-    ]
-    return [found[position] for position in positions]
+def digests(review: Review, indexes: Ints) -> Iterator[tuple[model.Shard, Ints, str, list[str]]]:
+    """For each shard with some of these ascending rows: those rows, its columns' digest, and theirs."""
+    for shard, rows in _by_shard(review, indexes):
+        yield shard, rows, *digest_rows(shard.table(), rows - shard.start, review.job.settings.key)
 
 
 def accepted_rows(job: Job, look: Look) -> Mask:
@@ -31,13 +27,42 @@ def accepted_rows(job: Job, look: Look) -> Mask:
     change = look.change
     accepted = np.zeros(len(change.labels), bool)
     if job.accepted and len(change.reviewed):
-        recomputed: Recomputed = "unknown" if change.audit else "yes" if change.recomputed else "no"
-        work = partial(_find, job.settings.key, job.accepted, recomputed)
-        accepted[change.reviewed] = np.concatenate(list(look.current.visit(work, change.reviewed)))
+        work = partial(_find, job.settings.key, job.accepted, _recomputed(change))
+        accepted[change.reviewed] = _join(change, change.reviewed, look.current.visit(work, change.reviewed))
     return accepted
+
+
+def accepted_among(review: Review, indexes: Ints, accepted: frozenset[str]) -> Mask:
+    """Whether the digests stand for each of these ascending rows, numbered as in `Place.index`."""
+    if not accepted:
+        return np.zeros(len(indexes), bool)
+    change, key = review.change, review.job.settings.key
+    wanted = np.union1d(indexes, change.reviewed)  # together, as the check does it
+    parts = (
+        find_accepted(shard.table(), rows - shard.start, key, accepted, _recomputed(change))
+        for shard, rows in _by_shard(review, wanted)
+    )
+    return _join(change, wanted, parts)[np.searchsorted(wanted, indexes)]
+
+
+def _by_shard(review: Review, indexes: Ints) -> Iterator[tuple[model.Shard, Ints]]:
+    parts = np.split(indexes, np.searchsorted(indexes, [shard.start for shard in review.shards[1:]]))
+    return ((shard, rows) for shard, rows in zip(review.shards, parts, strict=False) if len(rows))
+
+
+def _recomputed(change: Change) -> Recomputed:
+    return "unknown" if change.audit else "yes" if change.recomputed else "no"
 
 
 def _find(
     key: Sequence[str], accepted: frozenset[str], recomputed: Recomputed, shard: Shard, rows: Ints
-) -> Mask:
+) -> tuple[Mask, Mask]:
     return find_accepted(shard.values(), rows, key, accepted, recomputed)
+
+
+def _join(change: Change, rows: Ints, parts: Iterable[tuple[Mask, Mask]]) -> Mask:
+    """A trusted row that is under review with its old label was edited, not recomputed with the rest."""
+    same, moved = map(np.concatenate, zip(*parts, strict=True))
+    edited = change.reviewed[change.origins >= 0]
+    edited = edited[change.labels[edited] == change.trusted_labels[change.origins[change.origins >= 0]]]
+    return same | (moved & ~np.isin(rows, edited))

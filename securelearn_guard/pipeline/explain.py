@@ -4,7 +4,7 @@ import numpy as np
 
 from securelearn_guard.model.exhibit import Explanation
 from securelearn_guard.model.review import Review
-from securelearn_guard.pipeline.accept import digests
+from securelearn_guard.pipeline.accept import accepted_among
 from securelearn_guard.pipeline.neighbours import beside_neighbours
 from securelearn_guard.report.contrast import extremes, traits
 
@@ -29,7 +29,7 @@ def explain(review: Review, index: int) -> Explanation:
         result=review.result,
         comparison=beside_neighbours(review, row, review.current.places(indexes), first),
         under_review=index in review.change.reviewed,
-        accepted=digests(review, indexes)[0] in review.job.accepted,
+        accepted=bool(accepted_among(review, indexes, review.job.accepted)[0]),
         finding=finding,
         flag=flag,
         chances={classes[each]: float(chances[each]) for each in ranked},

@@ -1,8 +1,11 @@
 import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.changes import ACCEPTED, POLICY, check, policy, staged
+from tests.support.command import run
 from tests.support.data import POISONED, TRUSTED, Data, flip, sample
 
 
@@ -21,7 +24,8 @@ def flagged(repo, file="train.csv"):
 
 
 def stored(repo):
-    return [json.loads(line) for line in (repo.path / ACCEPTED).read_text().splitlines()[1:]]
+    entries = map(json.loads, (repo.path / ACCEPTED).read_text().splitlines()[1:])
+    return [entry for entry in entries if "kind" not in entry]
 
 
 def test_accepted_rows_stop_counting_wherever_they_move_until_they_change(repo):
@@ -79,6 +83,30 @@ def test_two_branches_that_accept_rows_merge_by_themselves(repo):
     repo.git("merge", "--no-edit", "one")
     assert check(repo, "train.csv").file["accepted_rows"] == 2
     assert (repo.path / ".gitattributes").read_text().startswith("*.png binary\n")
+
+
+# Waits, between reading the file and replacing it, for the other run to have read it too.
+SLOW = """
+import pathlib, sys, time
+from securelearn_guard.cli import accept, main
+write, arrived = accept.format_accepted, pathlib.Path(sys.argv.pop(1))
+def slowly(entries):
+    (arrived / sys.argv[-1]).touch()
+    for _ in range(40):
+        time.sleep(0.05 * (len(list(arrived.iterdir())) < 2))
+    return write(entries)
+accept.format_accepted = slowly
+sys.exit(main.main())
+"""
+
+
+def test_two_runs_at_once_both_keep_their_rows(repo, tmp_path):
+    (arrived := tmp_path / "arrived").mkdir()
+    words = [sys.executable, "-c", SLOW, arrived, "accept", "train.csv", "--reason", "seen", "--row"]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda row: run(*words, row, cwd=repo.path, check=True), [301, 302]))
+    assert check(repo, "train.csv").file["accepted_rows"] == 2
+    assert "lock" not in repo.git("status", "--porcelain", "--untracked-files=all")
 
 
 @pytest.mark.parametrize("args", ["", "--all --line 5", "--line 1", "--row 360", "--all --reason="])

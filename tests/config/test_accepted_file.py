@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,19 @@ def test_a_stored_file_of_version_1_is_read_whole():
 
 
 def test_rows_are_written_once_each_and_in_one_order():
-    assert format_accepted(ROWS[::-1] * 2) == VERSION_1
+    assert format_accepted(ROWS[::-1] * 2) == VERSION_1.replace(b'"version": 1', b'"version": 2')
+
+
+def test_fields_and_kinds_of_a_later_release_survive_a_rewrite():
+    later = [
+        {"digest": "change:0a", "kind": "change", "path": "a.csv", "reason": "merged", "version": [1, None]},
+        {"digest": "row:0b", "path": "a.csv", "label": "7", "reason": "seen", "by": "Å", "key": {"id": 4}},
+    ]
+    content = VERSION_1 + "".join(json.dumps(line) + "\n" for line in [{"version": 2}, *later]).encode()
+    entries = parse_accepted(content, "accepted")
+    rewritten = format_accepted(entries)
+    assert [line for line in map(json.loads, rewritten.splitlines()) if line in later] == later
+    assert set(parse_accepted(rewritten, "accepted")) == set(entries)
 
 
 def test_it_is_read_after_an_editor_or_a_merge_has_been_at_it():
@@ -29,7 +42,7 @@ def test_it_is_read_after_an_editor_or_a_merge_has_been_at_it():
     ("line", "message"),
     [
         (b"<<<<<<< HEAD", "merge conflict"),
-        (b'{"version": 2}', "upgrade"),
+        (b'{"version": 3}', "upgrade"),
         (b'{"digest": "0a"}', "not a line"),
         (b"[1]", "not a line"),
         (b"\xff", "not a line"),
