@@ -8,6 +8,7 @@ from typing import Literal
 from securelearn_guard.config.settings import Settings
 
 Store = Literal["disk", "git", "dvc"]  # content in LFS counts as in git: it has the same readers
+Partitions = tuple[tuple[str, str | None], ...]  # the column and value of each `name=value` folder
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Source:
     load: Callable[[], bytes]  # picklable, so that a worker can call it
     store: Store = "disk"
     held_out: bool = False  # it is a test or validation split throughout
-    partitions: tuple[tuple[str, str | None], ...] = ()  # columns that its `name=value` folders give it
+    partitions: Partitions = ()  # of the folders between it and its data set's own
 
 
 @dataclass(frozen=True)

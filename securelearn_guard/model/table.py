@@ -62,6 +62,7 @@ class Reading:
     columns: Mapping[str, ColumnKind]  # all but the label, in file order; an array is one entry
     details: Mapping[str, str] = field(default_factory=dict)  # such as encoding, delimiter, header
     notes: tuple[str, ...] = ()  # what the user should know, such as words in a column of numbers
+    class_names: tuple[str, ...] = ()  # if the file stores labels as positions in this list
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +77,7 @@ class Table:
     reading: Reading
     content: bytes = field(default=b"", repr=False)  # the file; only `rewrite` needs it
     layout: object = None  # what the format needs to write the file again; private to its module
+    from_folders: tuple[str, ...] = ()  # columns that `name=value` folders give, and so no edit can change
 
     def __len__(self) -> int:
         return len(self.features)

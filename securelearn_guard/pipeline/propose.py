@@ -11,8 +11,8 @@ from securelearn_guard.model.result import FileResult
 from securelearn_guard.pipeline.check import review
 from securelearn_guard.pipeline.plan.jobs import job_for
 from securelearn_guard.pipeline.plan.sides import Sides
-from securelearn_guard.read.columns.holdout import HELD_OUT
 from securelearn_guard.read.formats import is_data_file, is_unread_data_file
+from securelearn_guard.read.shard_names import HELD_OUT
 from securelearn_guard.versions import dvc
 from securelearn_guard.versions.stored import Stored
 

@@ -5,13 +5,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from securelearn_guard.errors import InputError
 from securelearn_guard.files import sha256
-from securelearn_guard.model.arrays import Mask
+from securelearn_guard.model.arrays import Ints, Mask
 from securelearn_guard.model.job import Source
 from securelearn_guard.model.review import Review
 from securelearn_guard.model.sanitized import Sanitized
 from securelearn_guard.model.tally import Tally
+from securelearn_guard.read.changes import rows_leaving_folder
 from securelearn_guard.read.tables import restore, rewrite
 from securelearn_guard.repair.augment import Augmenter, choose_sample, learn_augmenter
 from securelearn_guard.repair.edits import Task, make_edits
@@ -27,6 +30,8 @@ from securelearn_guard.repair.plan import plan_repair
 
 def sanitize(review: Review, fort: bool = True) -> Iterator[Sanitized]:
     """Yields the shards one at a time, so that they need not fit in memory together. Writes nothing."""
+    if review.job.focus not in (None, *(shard.source.path for shard in review.shards)):
+        raise InputError(f"{review.job.focus} has no rows, so there is nothing to sanitize")
     return review.run(partial(_sanitize_shard, describe_check(review)), _tasks(review, fort))
 
 
@@ -64,9 +69,23 @@ def _augmenter(review: Review, usable: Mask) -> Augmenter | None:
     return learn_augmenter(review.current.rows(choose_sample(review.change, usable, width)), fort)
 
 
+def _dropping(task: Task, rows: Ints) -> Task:
+    """Drop these rows in place of mending them: a manifest is of one file, so no row can move."""
+    plan = task.plan
+    is_dropped = np.isin(plan.rows, rows)
+    trusted = (
+        None if task.trusted is None else task.trusted.take(np.flatnonzero(~is_dropped[plan.origins >= 0]))
+    )
+    actions, origins = np.where(is_dropped, "dropped", plan.actions), np.where(is_dropped, -1, plan.origins)
+    return replace(task, plan=replace(plan, actions=actions, origins=origins), trusted=trusted)
+
+
 def _sanitize_shard(check: Mapping[str, Any], task: Task) -> Sanitized:
     table, path = task.shard.table(), task.shard.source.path
     edits = make_edits(task, table)
+    if len(leaving := rows_leaving_folder(table, edits)):
+        task = _dropping(task, leaving)
+        edits = make_edits(task, table)
     content, undo = rewrite(table, edits)
     input_hash = sha256(table.content)
     manifest = {

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from securelearn_guard.errors import InputError
 from securelearn_guard.model.arrays import Array, Ints
+from securelearn_guard.model.change import fold
 from securelearn_guard.model.table import Edits, Table, Undo, Words
 
 
@@ -52,6 +54,27 @@ def plan(table: Table, edits: Edits) -> Changes:
                 words[name][place] = value
     touched = np.union1d(edited, edits.drop).astype(np.int64)
     return Changes(sources, len(kept), touched, number_rows, numbers, moved, dict(words))
+
+
+def rows_leaving_folder(table: Table, edits: Edits) -> Ints:
+    """The input's rows that `edits` give another value in a column that is stored as a folder's name."""
+    if not table.from_folders:
+        return edits.drop[:0]
+    changes, label = plan(table, edits), table.reading.label
+    is_stored_so = [name in table.from_folders for name in table.features.number_names]
+    places = changes.number_rows[changes.moved[:, np.array(is_stored_so, bool)].any(axis=1)].tolist()
+    for name in table.from_folders:
+        for place, word in changes.words.get(name, {}).items():
+            if name != label or fold(word or "") != fold(_word(table.labels, 0) or ""):
+                places.append(place)
+    return changes.sources[sorted({place for place in places if place < changes.kept})]
+
+
+def unfaithful(what: str) -> InputError:
+    """The refusal to write a copy that would differ from its input in more than the edits."""
+    return InputError(
+        f"a copy would change {what}, so none is written; mend the flagged rows at their source"
+    )
 
 
 def row_undo(rows: int, kept: Ints, touched: Ints) -> Undo:

@@ -1,5 +1,7 @@
 """A data set in several files, in one process and on Dask."""
 
+import contextlib
+import json
 import os
 import shutil
 import signal
@@ -7,13 +9,19 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import LocalCluster
 
+from securelearn_guard.config.patterns import Pattern
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.model.job import Job, Source
+from securelearn_guard.model.request import Request
 from securelearn_guard.pipeline.check import review
-from tests.pipeline.tables import flipped, joined, loans, warnings
+from securelearn_guard.pipeline.evaluate.subject import Subject
+from securelearn_guard.pipeline.plan.jobs import job_for
+from securelearn_guard.read.shard_names import held_out_shards, partitions
+from tests.pipeline.tables import arrays, flipped, joined, loans, warnings
 
 POLICY = {".securelearn-guard.yaml": "version: 1\ndatasets: [{path: 'data/*.csv'}]"}
 FLIPS = list(range(5, 600, 50))
@@ -121,3 +129,128 @@ def test_a_broken_trusted_shard_does_not_block_its_repair(sharded, old):
 def test_a_broken_new_shard_is_bad_input(sharded):
     entry = check(sharded, {"data/2.csv": "income,label\n1,paid,extra\n2,late\n"})
     assert (entry["verdict"], "data/2.csv" in entry["error"]) == ("error", True)
+
+
+FOLDER = {".securelearn-guard.yaml": "version: 1\ndatasets: [{path: data}]"}
+SAVE = {
+    "csv": lambda table, path: table.to_csv(path, index=False),
+    "csv.gz": lambda table, path: table.to_csv(path, index=False),
+    "tsv": lambda table, path: path.write_text(table.to_csv(index=False, sep="\t") if len(table) else ""),
+    "parquet": lambda table, path: table.to_parquet(path, index=False),
+    "npz": lambda table, path: np.savez(path, **arrays(table)),
+}
+
+
+def save(repo, shards):
+    shutil.rmtree(repo.path / "data", ignore_errors=True)
+    for name, table in shards.items():
+        path = repo.path / "data" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        SAVE[path.name.partition(".")[2]](table, path)
+
+
+@pytest.mark.parametrize("ending", SAVE)
+def test_shards_with_no_rows_are_skipped(repo, old, ending):
+    def shards(*tables):
+        return {f"{part}.{ending}": table for part, table in enumerate(tables)}
+
+    save(repo, shards(old[:0], old[:300], old[:0], old[300:]))
+    repo.commit(FOLDER)
+    save(repo, shards(old[:0], old[:0], flipped(old, FLIPS), old[:0]))
+    entry = check(repo, {})
+    assert (entry["verdict"], entry["rows"], entry["reviewed_rows"]) == ("fail", 600, len(FLIPS))
+    assert "skipped 3 shards with no rows" in warnings(entry)
+    assert "has no rows" in repo.guard("sanitize", f"data/0.{ending}", "--output", f"copy.{ending}").stderr
+    save(repo, shards(old[:0], old[:0]))
+    assert "nor has any other shard" in check(repo, {})["error"]
+
+
+def partitioned(table, *columns):
+    return {
+        "".join(f"{name}={value}/" for name, value in zip(columns, values, strict=True))
+        + "0.parquet": rows.drop(columns=list(columns))
+        for values, rows in table.groupby(list(columns))
+    }
+
+
+def test_partitioning_a_data_set_changes_no_row(repo, old):
+    save(repo, {"all.parquet": old})
+    repo.commit(FOLDER)
+    save(repo, partitioned(old, "label", "rooms"))
+    entry = check(repo, {})
+    assert (entry["verdict"], entry["rows"], entry["reviewed_rows"]) == ("pass", 600, 0)
+
+
+def test_rows_moved_to_another_label_s_folder_are_found_dropped_and_brought_back(repo, old):
+    save(repo, partitioned(old, "label"))
+    repo.commit(FOLDER)
+    save(repo, partitioned(flipped(old, FLIPS), "label"))
+    entry = check(repo, {})
+    assert (entry["verdict"], entry["reviewed_rows"]) == ("fail", len(FLIPS))
+
+    poisoned = pd.read_parquet(repo.path / "data")
+    assert repo.guard("sanitize", "data", "--in-place").code == 0
+    mended = pd.read_parquet(repo.path / "data").astype({"label": str}).sort_values("id")
+    pd.testing.assert_frame_equal(mended.reset_index(drop=True), old.drop(FLIPS).reset_index(drop=True))
+    for manifest in (repo.path / ".securelearn-guard").rglob("*.manifest.json"):
+        assert {row["action"] for row in json.loads(manifest.read_text())["flagged"]} == {"dropped"}
+        shard = f"data/{manifest.parent.name}/0.parquet"
+        assert repo.guard("sanitize", shard, "--undo", manifest, "--in-place").code == 0
+    pd.testing.assert_frame_equal(pd.read_parquet(repo.path / "data"), poisoned)
+
+
+def test_an_edit_within_a_partition_is_undone_in_place(repo, old):
+    save(repo, partitioned(old, "label"))
+    repo.commit(FOLDER)
+    trusted, spoilt = pd.read_parquet(repo.path / "data"), old.copy()
+    spoilt.loc[FLIPS, "income"] *= 1000
+    save(repo, partitioned(spoilt, "label"))
+    assert repo.guard("sanitize", "data", "--in-place").code == 0
+    pd.testing.assert_frame_equal(pd.read_parquet(repo.path / "data"), trusted)
+
+
+def test_evaluate_samples_partitions_and_skips_empty_shards(repo, old):
+    save(repo, {"label=a/0.parquet": old[:0].drop(columns="label"), **partitioned(old, "label")})
+    with contextlib.chdir(repo.path):
+        subject = Subject.sample(job_for(Request(files=("data",), no_base=True)), 600)
+    moved = (subject.labels + 1) % 3
+    assert subject.load(subject.copy(np.ones(600, bool), moved))[1].tolist() == moved.tolist()
+
+
+def test_only_folders_within_the_data_set_give_columns():
+    path = "runs/lr=0.1/data/town=S%C3%A3o%2FPaulo/day=__HIVE_DEFAULT_PARTITION__/a=b.parquet"
+    assert partitions(path, Pattern("runs/lr=0.1/data")) == (("town", "São/Paulo"), ("day", None))
+    assert partitions(path, Pattern(path)) == ()
+
+
+@pytest.mark.parametrize(
+    ("held", "others"),
+    [
+        (["d/test-00000-of-00001.parquet"], []),
+        (
+            ["d/validation-a.csv", "d/Test.csv", "d/val_2.npz"],
+            ["d/train.csv", "d/testimony.csv", "d/latest.csv"],
+        ),
+        (["d/test/0.parquet"], ["d/train/0.parquet"]),
+        ([], ["test/a.csv", "test/b.csv"]),
+        ([], ["test-results.csv"]),
+    ],
+)
+def test_shards_named_as_a_test_split_are_held_out(held, others):
+    assert held_out_shards([*held, *others]) == set(held)
+
+
+def test_sanitize_leaves_test_and_validation_shards_alone(repo, old):
+    table = flipped(old, list(range(0, 600, 9)))
+    shards = {"train-0.csv": table[:400], "validation-0.csv": table[400:500]}
+    save(repo, shards | {"test-0.csv": table[500:].assign(label=-1)})
+    repo.commit(FOLDER)
+    before = {path.name: path.read_bytes() for path in (repo.path / "data").iterdir()}
+    entry = check(repo, {})
+    assert (entry["verdict"], set(entry["classes"])) == ("fail", set(old["label"]))
+    assert {flag["path"] for flag in entry["flagged"]} == {f"data/{name}" for name in shards}
+    assert repo.guard("sanitize", "data", "--in-place").code == 0
+    changed = [
+        name for name, content in before.items() if (repo.path / "data" / name).read_bytes() != content
+    ]
+    assert changed == ["train-0.csv"]

@@ -190,3 +190,91 @@ def test_scipy_reads_the_rewritten_sparse_layout(layout):
     matrix = scipy.sparse.load_npz(io.BytesIO(copy))
     assert (matrix.format, matrix.toarray().tolist()) == (layout, [*X[1:].tolist(), [0, 2, 0]])
     assert_same(restored, **arrays_in(table.content))
+
+
+def with_padding():
+    return np.array([(n, n / 2) for n in range(4)], np.dtype([("a", "u1"), ("b", ">f8")], align=True))
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        *(
+            np.array([1, 0, 1, 1]).astype(type)
+            for type in ["?", "i1", ">i8", "u8", "f2", ">f4", "g", "c16", "S3", ">U4", "M8[ns]", "m8[D]"]
+        ),
+        np.array([0x7FF0000000000001, 1 << 63, 0, 1], "u8").view("f8"),
+        np.asfortranarray(np.arange(8).reshape(4, 2)),
+        with_padding(),
+    ],
+    ids=lambda array: array.dtype.str,
+)
+def test_a_copy_and_its_undo_keep_every_dtype(kept):
+    content = npz(X=np.eye(4, dtype=">f2"), y=np.array(list("abab"), ">U1"), kept=kept)
+    copy, restored = map(arrays_in, rewritten(read(content, "a.npz"), drop=[1], labels={0: "b"}))
+    for arrays, rows in [(copy, [0, 2, 3]), (restored, [0, 1, 2, 3])]:
+        assert [array.dtype for array in arrays.values()] == [">f2", ">U1", kept.dtype]
+        assert repr(arrays["kept"].tolist()) == repr(kept[rows].tolist())
+    assert (copy["y"].tolist(), restored["y"].tolist()) == (list("bab"), list("abab"))
+
+
+@pytest.mark.parametrize("drop", [0, 1])
+def test_a_sparse_matrix_keeps_its_stored_zeros(drop):
+    parts = {"data": [0.0, 1.5, 2.5, 3.5], "indices": [0, 1, 0, 1], "indptr": [0, 2, 3, 4]}
+    content = npz(format="csr", shape=[3, 2], y=[0, 1, 0], **parts)
+    copy, restored = map(arrays_in, rewritten(read(content, "a.npz"), drop=[drop]))
+    assert copy["data"].tolist() == ([0, 1.5, 3.5] if drop else [2.5, 3.5])
+    assert {name: restored[name].tolist() for name in parts} == parts
+
+
+@pytest.mark.parametrize(
+    ("labels", "edit"),
+    [
+        (np.array([0, 1], "u1"), {"labels": {0: "300"}}),
+        (np.array([0, 1], "f2"), {"labels": {0: "2049"}}),
+        (np.array([False, True]), {"labels": {0: "maybe"}}),
+        (np.eye(2), {"labels": {0: "2"}}),
+        ([0, 1], {"numbers": {0: [300, 0]}}),
+        ([0, 1], {"numbers": {0: [np.nan, 0]}}),
+    ],
+)
+def test_a_value_that_its_array_cannot_hold_is_refused(labels, edit):
+    with pytest.raises(InputError, match="does not fit"):
+        rewritten(read(npz(X=np.eye(2, dtype="u1"), y=labels), "a.npz"), **edit)
+
+
+def test_appended_rows_do_not_wrap_around():
+    table = read(npz(X=np.eye(2, dtype="u1"), y=[0, 1]), "a.npz")
+    copy, _ = rewritten(table, copy_from=[0], copy_numbers=[[-3.0, 260.0]])
+    assert arrays_in(copy)["X"][2].tolist() == [0, 255]
+
+
+def test_a_copy_that_does_not_give_its_input_back_is_refused(monkeypatch):
+    table, save = read(npz(X=np.eye(3) / 3, y=[0, 1, 0]), "a.npz"), np.save
+    monkeypatch.setattr(np, "save", lambda file, array, **options: save(file, array.round(3), **options))
+    with pytest.raises(InputError, match='would change the array "X"'):
+        rewritten(table, drop=[0])
+
+
+def test_an_unknown_codec_is_not_called_damage():
+    content = bytearray(npz(X=np.eye(2), y=[0, 1]))
+    content[content.index(b"PK\x01\x02") + 10] = 9  # Deflate64, which Windows uses for large files
+    with pytest.raises(InputError, match=r"cannot be read.*not supported"):
+        read(bytes(content), "a.npz")
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "expected"),
+    [([0, 1], [-1, -1], [None, None]), ([-1, 1], [-1, -1], ["-1", "-1"]), ([0, 1], [-1, 1], ["-1", "1"])],
+)
+def test_a_test_split_of_nothing_but_minus_one_has_no_labels(train, test, expected):
+    features = {f"x_{split}": np.eye(2) for split in ("train", "test", "val")}
+    table = read(npz(y_train=train, y_test=test, y_val=[1, 1], **features), "a.npz")
+    assert strings(table.labels)[2:] == [*expected, "1", "1"]
+
+
+def test_a_signalling_nan_raises_no_warning():
+    features = np.eye(3, dtype="f4")
+    features.view("u4")[0, 0] = 0x7F800001
+    with np.errstate(all="raise"):
+        assert np.isnan(read(npz(X=features, y=[0, 1, 0]), "a.npz").features.numbers + 1).sum() == 1

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from securelearn_guard.errors import InputError
+from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.model.arrays import Hashes, Mask
 from securelearn_guard.model.review import Runner
 from securelearn_guard.pipeline.compare.files import File
@@ -85,7 +85,7 @@ class Census:
 def take_census(
     files: Sequence[File], view: View, run: Runner, salt: int | None = None, other: Census | None = None
 ) -> Census:
-    """Files that `other` has already counted are not read again."""
+    """Files that `other` has already counted are not read again. Shards with no rows are left out."""
     known = (
         dict(zip(other.files, zip(other.views, other.summaries, strict=True), strict=True)) if other else {}
     )
@@ -93,12 +93,16 @@ def take_census(
     unread = [file for file in files if file not in known]
     # The first file is already parsed here, so a cluster would only read it again.
     summaries = [*map(work, unread[:1]), *run(work, unread[1:])]
-    known |= {file: (view, summary) for file, summary in zip(unread, summaries, strict=True)}
+    known |= {file: (view, summary) for file, summary in zip(unread, summaries, strict=True) if summary}
+    files = [file for file in files if file in known]
     return Census.of(files, [known[file][0] for file in files], [known[file][1] for file in files])
 
 
-def _summarize(view: View, expected: View, first: str, salt: int | None, file: File) -> Summary:
-    table = file.table()
+def _summarize(view: View, expected: View, first: str, salt: int | None, file: File) -> Summary | None:
+    try:
+        table = file.table()
+    except NoRowsError:
+        return None
     if (found := View.of(table)) != expected:
         odd = sorted(set(found.names) ^ set(expected.names))
         cause = f'only one has "{odd[0]}"' if odd else "their kinds or shapes differ"

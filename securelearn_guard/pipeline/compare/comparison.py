@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +11,7 @@ from securelearn_guard.errors import InputError
 from securelearn_guard.model.change import Schema
 from securelearn_guard.model.job import Job
 from securelearn_guard.model.review import Runner
+from securelearn_guard.phrases import counted, first_of
 from securelearn_guard.pipeline.compare.census import Census, take_census
 from securelearn_guard.pipeline.compare.files import File, open_files, open_trusted, share_unchanged
 from securelearn_guard.pipeline.compare.looks import Look, audit_look, deletion_look, review_looks
@@ -31,6 +32,15 @@ class Comparison:
 
 
 def compare(job: Job, run: Runner) -> Comparison:
+    comparison = _compare(job, run)
+    with_rows = {file.source.path for file in comparison.census.files}
+    if empty := [source.path for source in job.shards if source.path not in with_rows]:
+        note = f"skipped {counted(len(empty), 'shard')} with no rows: {first_of(empty[:3], len(empty))}"
+        return replace(comparison, notes=(*comparison.notes, note))
+    return comparison
+
+
+def _compare(job: Job, run: Runner) -> Comparison:
     if not job.trusted:
         return _audit(open_files(job.shards, job.settings), run)
     open_old = partial(open_trusted, job.trusted, job.trusted_settings or job.settings)

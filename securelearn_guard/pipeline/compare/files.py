@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.errors import InputError
+from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.model.job import Source
 from securelearn_guard.model.review import Runner
 from securelearn_guard.model.table import Reading, Table
@@ -66,12 +66,16 @@ class File:
 
 
 def open_files(sources: tuple[Source, ...], settings: Settings, like: Reading | None = None) -> list[File]:
-    """The first file is read at once, and decides how the columns of the others are read."""
+    """The first file with rows is read at once, and decides how the columns of the others are read."""
     if len(sources) == 1:
         return [File(sources[0], settings, like, kept=read_table(sources[0], settings, like))]
-    first = File(sources[0], settings, like, Shelf())
-    reading = first.table().reading
-    return [first, *(File(source, settings, reading, first.shelf) for source in sources[1:])]
+    shelf = Shelf()
+    for position, source in enumerate(sources):
+        first = File(source, settings, like, shelf)
+        with suppress(NoRowsError):
+            reading = first.table().reading
+            return [first, *(File(other, settings, reading, shelf) for other in sources[position + 1 :])]
+    raise NoRowsError(f"{sources[0].path} has no rows, and nor has any other shard of its data set")
 
 
 def open_trusted(sources: tuple[Source, ...], settings: Settings) -> list[File]:
@@ -94,6 +98,7 @@ def share_unchanged(trusted: list[File], current: list[File], run: Runner) -> li
         return trusted
     paths = {file.source.path: file for file in current}
     twins = [(file, paths[file.source.path]) for file in trusted if file.source.path in paths]
+    twins = [(old, new) for old, new in twins if old.source.partitions == new.source.partitions]
     equal = run(_same_bytes, [(old.source, new.source) for old, new in twins])
     shared = dict(twin for twin, same in zip(twins, equal, strict=True) if same)
     return [shared.get(file, file) for file in trusted]

@@ -2,23 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from typing import Self
 
 import numpy as np
 from numpy.random import Generator
 
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.errors import InputError
+from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.evaluate.vectors import Vectorizer, leading_components
 from securelearn_guard.model.arrays import Floats, Ints, Mask
 from securelearn_guard.model.job import Job, Source
 from securelearn_guard.model.table import Edits, Reading, Table, Words
+from securelearn_guard.pipeline.compare.files import open_files
 from securelearn_guard.read.matching.classes import Classes, find_classes
 from securelearn_guard.read.matching.view import View, spell, stack, stack_words
-from securelearn_guard.read.tables import read_table, rewrite
+from securelearn_guard.read.tables import read_table, rewrite, scratch_copy
 
 MIN_CLASS_ROWS = 10
 
@@ -101,10 +102,13 @@ def _sample_shards(job: Job, most: int) -> tuple[tuple[Source, ...], Reading, in
     """Holds one whole shard at a time."""
     if not job.shards:
         raise InputError(f"{job.path} has been deleted, so there is nothing to evaluate")
-    first = read_table(job.shards[0], job.settings)
+    files = open_files(job.shards, job.settings)
+    reading = files[0].table().reading
 
     def tables() -> Iterator[Table]:
-        return chain([first], (read_table(shard, job.settings, first.reading) for shard in job.shards[1:]))
+        for file in files:
+            with suppress(NoRowsError):
+                yield read_table(scratch_copy(file.source), job.settings, reading)
 
     columns, holdouts = zip(*((table.labels, table.holdout) for table in tables()), strict=True)
     labels = _labels(columns, _classes(columns))
@@ -115,7 +119,7 @@ def _sample_shards(job: Job, most: int) -> tuple[tuple[Source, ...], Reading, in
     chosen = choose(labels, usable, most / usable.sum(), np.random.default_rng(0), MIN_CLASS_ROWS)
     parts = np.split(chosen, np.cumsum([len(holdout) for holdout in holdouts])[:-1])
     shards = (shard for table, kept in zip(tables(), parts, strict=True) for shard in _cut(table, kept, {}))
-    return tuple(shards), first.reading, len(labels)
+    return tuple(shards), reading, len(labels)
 
 
 def _cut(table: Table, kept: Mask, labels: Mapping[int, str]) -> list[Source]:

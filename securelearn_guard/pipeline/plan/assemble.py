@@ -11,6 +11,7 @@ from securelearn_guard.pipeline.plan.scope import Group, Scope, takes
 from securelearn_guard.pipeline.plan.sides import Sides
 from securelearn_guard.pipeline.plan.survey import outline
 from securelearn_guard.pipeline.plan.terms import Terms, policy_path, read_as
+from securelearn_guard.read.shard_names import held_out_shards, partitions
 from securelearn_guard.versions.contents import Files, Unavailable
 from securelearn_guard.versions.disk import Disk
 from securelearn_guard.versions.stored import Stored
@@ -21,7 +22,7 @@ def assemble(group: Group, sides: Sides, terms: Terms) -> Job:
     asked = [path for path in map(sides.inside, request.files) if path in group.new]
     audit = Job(
         path=sides.shown(next(iter(group.new)) if len(group.new) == 1 else group.pattern.text),
-        shards=_sources(_current(group, sides), sides),
+        shards=_sources(_current(group, sides), group.pattern, sides),
         settings=override(group.settings, request.overrides),
         accepted=_accepted(group, sides, terms),
         focus=sides.shown(asked[0]) if len(asked) == 1 and len(group.new) > 1 else None,
@@ -34,16 +35,16 @@ def assemble(group: Group, sides: Sides, terms: Terms) -> Job:
     if not sides.old:
         return audit
     if request.on_disk and request.base is not None:
-        return _against(audit, sides.old, group.old, sides)
+        return _against(audit, sides.old, group.old, group.pattern, sides)
     # An unchanged file is audited, since reviewing nothing would make a bare check in CI an empty pass.
-    job = _against(audit, sides.old, group.old, sides) if group.changed else audit
+    job = _against(audit, sides.old, group.old, group.pattern, sides) if group.changed else audit
     if not group.settings.base:
         return job
     pin = sides.at(group.settings.base, "git fetch origin tag")
     pinned = {path: content for path, content in pin.files.items() if _is_in(group, path, terms)}
     if not pinned or pinned in (group.old, group.new):
         return job
-    return replace(_against(audit, pin, pinned, sides), unpinned=job if job.trusted else None)
+    return replace(_against(audit, pin, pinned, group.pattern, sides), unpinned=job if job.trusted else None)
 
 
 def _is_in(group: Group, path: str, terms: Terms) -> bool:
@@ -51,11 +52,11 @@ def _is_in(group: Group, path: str, terms: Terms) -> bool:
     return owner.pattern == group.pattern if owner else path in group.old
 
 
-def _against(job: Job, side: Stored, files: Files, sides: Sides) -> Job:
+def _against(job: Job, side: Stored, files: Files, pattern: Pattern, sides: Sides) -> Job:
     files = {path: content for path, content in files.items() if not isinstance(content, Unavailable)}
     if not files:
         return job
-    trusted = _sources(files, sides)
+    trusted = _sources(files, pattern, sides)
     former = _former_settings(side, min(files), job.settings, sides)
     if former and outline(trusted[0], job.settings):
         former = None
@@ -70,14 +71,19 @@ def _current(group: Group, sides: Sides) -> Files:
     return group.new | {path: sides.disk.file(path) for path in there}
 
 
-def _sources(files: Files, sides: Sides) -> tuple[Source, ...]:
-    return tuple(Source(sides.shown(path), files[path], files[path].store) for path in sorted(files))
+def _sources(files: Files, pattern: Pattern, sides: Sides) -> tuple[Source, ...]:
+    held_out = held_out_shards(files)
+    return tuple(
+        Source(sides.shown(path), files[path], files[path].store, path in held_out, partitions(path, pattern))
+        for path in sorted(files)
+    )
 
 
 def _reference(reference: str, sides: Sides) -> tuple[Source, ...]:
     pattern = Pattern(sides.inside(reference))
     paths = [path for path in sides.disk.find(pattern) if takes(pattern, path)] or [pattern.text]
-    return _sources({path: replace(sides.disk.file(path), path=sides.shown(path)) for path in paths}, sides)
+    files = {path: replace(sides.disk.file(path), path=sides.shown(path)) for path in paths}
+    return _sources(files, pattern, sides)
 
 
 def _former_settings(side: Stored, path: str, settings: Settings, sides: Sides) -> Settings | None:

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+import zlib
 from collections.abc import Mapping
 from math import prod
 
@@ -29,8 +30,10 @@ def load_arrays(content: bytes) -> dict[str, Array]:
             arrays = {member.filename.removesuffix(".npy"): _load(archive, member) for member in members}
     except (InputError, MemoryError):
         raise
-    except Exception as error:  # zipfile, its codecs and NumPy's header parser each have errors of their own
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError(f"this archive is cut off or damaged ({error})") from error
+    except Exception as error:  # zipfile, its codecs and NumPy's header parser each have errors of their own
+        raise InputError(f"this archive cannot be read ({error})") from error
     if not arrays:
         raise InputError("this zip archive holds no NumPy arrays")
     return arrays
@@ -46,7 +49,7 @@ def _load(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
                 "which are never unpickled; save it as numbers, or as strings with .astype(str)"
             )
         if prod(shape) * max(dtype.itemsize, 1) > member.file_size:
-            raise ValueError(f"{member.filename} is shorter than its header says")
+            raise EOFError(f"{member.filename} is shorter than its header says")
         file.seek(0)
         return npy.read_array(file, allow_pickle=False)
 
@@ -55,11 +58,23 @@ def with_arrays(content: bytes, arrays: Mapping[str, Array]) -> bytes:
     """The archive with these arrays replaced. Order and compression stay, and no time is stamped on it."""
     copy = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(copy, "w") as new:
+        new.comment = old.comment
         for member in old.infolist():
             name = member.filename.removesuffix(".npy")
-            stored = to_bytes(arrays[name]) if name in arrays else old.read(member)
+            stored = (
+                to_bytes(arrays[name]) if name in arrays and name != member.filename else old.read(member)
+            )
             new.writestr(zipfile.ZipInfo(member.filename), stored, member.compress_type, compresslevel=1)
     return copy.getvalue()
+
+
+def are_identical(one: Array, other: Array) -> bool:
+    """The same dtype, shape and bits."""
+    if (one.dtype, one.shape) != (other.dtype, other.shape):
+        return False
+    if one.dtype.names:  # the padding between fields holds anything
+        return all(are_identical(one[name], other[name]) for name in one.dtype.names)
+    return one.tobytes() == other.tobytes()
 
 
 def to_bytes(array: Array) -> bytes:

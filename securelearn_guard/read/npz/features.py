@@ -54,6 +54,9 @@ def _computable(array: Array) -> Array:
     if array.dtype.kind == "b":
         return array.astype(np.uint8)
     if array.dtype.kind == "f":
+        # NumPy warns of every sum with a signalling NaN.
+        if (is_nan := np.isnan(array)).any():
+            array = np.where(is_nan, np.nan, array)
         return array.astype(np.float32 if array.itemsize <= 4 else np.float64, copy=False)
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 

@@ -9,19 +9,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.errors import InputError
-from securelearn_guard.model.arrays import Array, Ints
+from securelearn_guard.errors import InputError, NoRowsError
+from securelearn_guard.model.arrays import Array, Ints, Mask
+from securelearn_guard.model.change import fold
 from securelearn_guard.model.table import Edits, Reading, Table, Undo
-from securelearn_guard.phrases import listed, not_found
-from securelearn_guard.read.changes import Changes, original_order, plan, row_undo
+from securelearn_guard.phrases import listed, not_found, quoted
+from securelearn_guard.read.changes import Changes, original_order, plan, row_undo, unfaithful
 from securelearn_guard.read.columns.holdout import held_out, holdout_columns
 from securelearn_guard.read.columns.images import described
 from securelearn_guard.read.columns.words import plainly_spelt
 from securelearn_guard.read.npz import sparse
-from securelearn_guard.read.npz.archive import load_arrays, to_bytes, with_arrays
+from securelearn_guard.read.npz.archive import are_identical, load_arrays, to_bytes, with_arrays
 from securelearn_guard.read.npz.features import read_features
 from securelearn_guard.read.npz.splits import Split, find_splits, split_and_stem
-from securelearn_guard.read.npz.values import array_words, label_values, with_words
+from securelearn_guard.read.npz.values import array_words, label_values, misfit, with_words
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,11 @@ class Layout:
 
 def read(content: bytes, settings: Settings, like: Reading | None) -> Table:
     arrays = _dense(load_arrays(content))
+    if all(array.shape[:1] == (0,) for array in arrays.values()):
+        raise NoRowsError("the arrays have no rows")
     splits = [split for split in find_splits(arrays, settings) if len(arrays[split.labels])]
     if not splits:
-        raise InputError("the arrays have no rows")
+        raise NoRowsError("the arrays have no rows")
     sizes = [len(arrays[split.labels]) for split in splits]
     label = "+".join(split.labels for split in splits)
     labels = _stacked({split.labels: label_values(split.labels, arrays[split.labels]) for split in splits})
@@ -64,7 +67,7 @@ def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
     layout = table.layout
     assert isinstance(layout, Layout)
     stored = load_arrays(table.content)
-    arrays, changes = _dense(stored), plan(table, edits)
+    arrays, changes = _editable(stored), plan(table, edits)
     changed: dict[str, Array] = {}
     undos, start = [], 0
     for split in layout.splits:
@@ -73,22 +76,42 @@ def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
         touched = changes.touched[(changes.touched >= start) & (changes.touched < end)] - start
         sources = changes.sources[places] - start
         if len(touched) or len(places) != end - start:
-            changed |= {name: arrays[name][sources] for name in split.aligned}
+            aligned = list(split.aligned)
+            if sparse.MATRIX in aligned and sparse.STORED_ZEROS in arrays:
+                aligned.append(sparse.STORED_ZEROS)
+            changed |= {name: arrays[name][sources] for name in aligned}
             _edit(changed, split, table, changes, places, layout.columns)
-            saved = {name: _packed(arrays[name][touched]) for name in split.aligned}
+            saved = {name: _packed(arrays[name][touched]) for name in aligned}
             undos.append(row_undo(end - start, sources[places < changes.kept], touched) | {"arrays": saved})
         start = end
-    return _saved(table.content, stored, changed), {"splits": undos}
+    copy, undo = _saved(table.content, stored, changed), {"splits": undos}
+    _verify(copy, undo, arrays)
+    return copy, undo
 
 
 def restore(copy: bytes, undo: Undo) -> bytes:
     stored = load_arrays(copy)
-    arrays, restored = _dense(stored), {}
+    return _saved(copy, stored, _restored(_editable(stored), undo))
+
+
+def _restored(arrays: Mapping[str, Array], undo: Undo) -> dict[str, Array]:
+    """The input's arrays, of those that the copy changed."""
+    restored = {}
     for split in undo["splits"]:
         for name, packed in split["arrays"].items():
             saved = np.load(io.BytesIO(zlib.decompress(base64.b64decode(packed))), allow_pickle=False)
-            restored[name] = np.concatenate([saved, arrays[name]])[original_order(split)].astype(saved.dtype)
-    return _saved(copy, stored, restored)
+            rows = arrays[name] if name in arrays else np.zeros(arrays[sparse.MATRIX].shape, bool)
+            restored[name] = np.concatenate([saved, rows])[original_order(split)].astype(saved.dtype)
+    return restored
+
+
+def _verify(copy: bytes, undo: Undo, original: Mapping[str, Array]) -> None:
+    """Refuse a copy that does not give its input back. That proves its other rows and arrays unchanged."""
+    arrays = _editable(load_arrays(copy))
+    arrays |= _restored(arrays, undo)
+    for name, array in original.items():
+        if not are_identical(arrays[name], array):
+            raise unfaithful(f"the array {quoted(name)}")
 
 
 def _edit(
@@ -99,19 +122,43 @@ def _edit(
         name = split.labels if edited == table.reading.label else split.features
         rows = np.intersect1d(places, list(values))
         if len(rows):
-            local = np.searchsorted(places, rows).tolist()
-            arrays[name] = with_words(
-                arrays[name], dict(zip(local, map(values.get, rows.tolist()), strict=True))
-            )
+            local, words = np.searchsorted(places, rows), list(map(values.get, rows.tolist()))
+            arrays[name] = with_words(arrays[name], dict(zip(local.tolist(), words, strict=True)))
+            written = array_words(name, label_values(name, arrays[name][local]))
+            spellings = [*map(fold, written.values.to_pylist()), ""]
+            if [spellings[code] for code in written.codes] != [fold(word or "") for word in words]:
+                raise misfit(arrays[name])
     ours = np.isin(changes.number_rows, places)
     if len(columns) and ours.any():
         features = arrays[split.features]
         flat, rows = features.reshape(len(features), -1), np.searchsorted(places, changes.number_rows[ours])
         row, column = np.nonzero(changes.moved[ours])
         numbers = changes.numbers[ours][row, column]
-        is_rounded = numbers.dtype.kind == "f" and flat.dtype.kind != "f"
-        flat[rows[row], columns[column]] = np.rint(np.nan_to_num(numbers)) if is_rounded else numbers
+        if flat.dtype.kind != "f":
+            numbers = _whole(numbers, flat, changes.number_rows[ours][row] >= changes.kept)
+        flat[rows[row], columns[column]] = numbers
         arrays[split.features] = flat.reshape(features.shape)
+
+
+def _whole(numbers: Array, array: Array, are_appended: Mask) -> Array:
+    """Numbers for an array of integers, where they would wrap around. Only a made-up row's are clipped."""
+    low, high = (0, 1) if array.dtype.kind == "b" else (np.iinfo(array.dtype).min, np.iinfo(array.dtype).max)
+    numbers = np.rint(numbers) if numbers.dtype.kind == "f" else numbers
+    rough = numbers.astype(float)
+    is_low, fits = rough < low, (rough >= low) & (rough < float(high + 1))
+    if not (fits | are_appended).all():
+        raise misfit(array)
+    whole = np.where(fits, numbers, 0).astype(array.dtype)
+    whole[is_low], whole[rough >= float(high + 1)] = low, high
+    return whole
+
+
+def _editable(stored: dict[str, Array]) -> dict[str, Array]:
+    """The dense arrays, and what else it takes to write a sparse matrix as it was."""
+    arrays = _dense(stored)
+    if sparse.is_sparse(stored) and (zeros := sparse.stored_zeros(arrays[sparse.MATRIX], stored)).any():
+        arrays[sparse.STORED_ZEROS] = zeros
+    return arrays
 
 
 def _dense(stored: dict[str, Array]) -> dict[str, Array]:
@@ -120,7 +167,7 @@ def _dense(stored: dict[str, Array]) -> dict[str, Array]:
 
 def _saved(content: bytes, stored: Mapping[str, Array], changed: dict[str, Array]) -> bytes:
     if sparse.is_sparse(stored) and sparse.MATRIX in changed:
-        changed |= sparse.parts_of(changed.pop(sparse.MATRIX), stored)
+        changed |= sparse.parts_of(changed.pop(sparse.MATRIX), changed.pop(sparse.STORED_ZEROS, None), stored)
     return with_arrays(content, changed)
 
 

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from securelearn_guard.errors import InputError
-from securelearn_guard.model.arrays import Array, Ints
+from securelearn_guard.model.arrays import Array, Ints, Mask
 from securelearn_guard.read import limits
 
 MATRIX = "X"  # the name that the matrix goes by
+STORED_ZEROS = "X stored zeros"  # where it has an entry of 0, which is not the same as none to every model
 _PARTS = {"format", "shape", "data", "indices", "indptr", "row", "col", "coords", "_is_array"}
 
 
@@ -22,16 +23,25 @@ def densified(arrays: Mapping[str, Array]) -> dict[str, Array]:
         rows, columns = map(int, arrays["shape"])
         limits.UNPACKED_BYTES.check(rows * columns * arrays["data"].itemsize, " as a dense matrix")
         matrix = np.zeros((rows, columns), arrays["data"].dtype)
-        np.add.at(matrix, _coordinates(arrays), arrays["data"])
+        with np.errstate(invalid="ignore"):
+            np.add.at(matrix, _coordinates(arrays), arrays["data"])
     except (ValueError, TypeError, IndexError, KeyError, OverflowError) as error:
-        raise InputError(f"the sparse matrix is damaged, or is not CSR, CSC or COO ({error})") from error
+        raise InputError(f"the sparse matrix cannot be read as CSR, CSC or COO ({error})") from error
     return {MATRIX: matrix} | {name: array for name, array in arrays.items() if name not in _PARTS}
 
 
-def parts_of(matrix: Array, old: Mapping[str, Array]) -> dict[str, Array]:
-    """`matrix` in the layout and dtypes of the `old` arrays."""
-    lines = matrix.T if _by_column(old) else matrix
-    major, minor = np.nonzero(lines)
+def stored_zeros(matrix: Array, arrays: Mapping[str, Array]) -> Mask:
+    """Which zeros of the densified `matrix` have an entry in its parts."""
+    is_stored = np.zeros(matrix.shape, bool)
+    is_stored[_coordinates(arrays)] = True
+    return is_stored & (matrix == 0)
+
+
+def parts_of(matrix: Array, zeros: Mask | None, old: Mapping[str, Array]) -> dict[str, Array]:
+    """`matrix` in the layout and dtypes of the `old` arrays, with entries for these `zeros`."""
+    is_stored = matrix if zeros is None else (matrix != 0) | zeros
+    lines, is_stored = (matrix.T, is_stored.T) if _by_column(old) else (matrix, is_stored)
+    major, minor = np.nonzero(is_stored)
     parts = {
         "shape": np.array(matrix.shape),
         "data": lines[major, minor],

@@ -8,8 +8,8 @@ from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import InputError, NoLabelError
 from securelearn_guard.model.arrays import Array
 from securelearn_guard.phrases import not_found, quoted
-from securelearn_guard.read.columns.holdout import HELD_OUT, TRAINING
 from securelearn_guard.read.formats import CONVENTIONAL_LABELS
+from securelearn_guard.read.shard_names import HELD_OUT, TRAINING
 
 _LABELS = {*CONVENTIONAL_LABELS, "targets", "ys"}
 _FEATURES = {

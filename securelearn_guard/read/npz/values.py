@@ -7,6 +7,7 @@ import numpy as np
 from securelearn_guard.arrow import from_numpy, from_strings
 from securelearn_guard.errors import InputError
 from securelearn_guard.model.arrays import Array
+from securelearn_guard.model.change import fold
 from securelearn_guard.model.table import Words
 from securelearn_guard.phrases import quoted
 from securelearn_guard.read.columns.words import to_words
@@ -53,17 +54,28 @@ def with_words(array: Array, values: dict[int, str | None]) -> Array:
     rows, texts = list(values), [value or "" for value in values.values()]
     if is_one_hot(array):
         changed = array.copy()
-        changed[rows] = np.array(texts)[:, None] == np.arange(array.shape[1]).astype(str)
+        changed[rows] = np.array(list(map(fold, texts)))[:, None] == np.arange(array.shape[1]).astype(str)
         return changed
     if array.dtype.kind in "US":
         new = np.array([text.encode() for text in texts] if array.dtype.kind == "S" else texts)
-        changed = array.astype(np.result_type(array, new))
+        wide = np.result_type(array, new)
+        changed = array.astype(wide.newbyteorder(array.dtype.byteorder))
     elif array.dtype.kind == "b":
-        new, changed = np.array(texts) == "True", array.copy()
+        new, changed = np.array(list(map(fold, texts))) == "true", array.copy()
     else:
-        new, changed = np.array([text or "nan" for text in texts]).astype(array.dtype), array.copy()
+        try:
+            new, changed = (
+                np.array([text.removesuffix(".0") or "nan" for text in texts]).astype(array.dtype),
+                array.copy(),
+            )
+        except (ValueError, OverflowError) as error:
+            raise misfit(array) from error
     changed[rows] = new.reshape(-1, *array.shape[1:])
     return changed
+
+
+def misfit(array: Array) -> InputError:
+    return InputError(f"a repaired value does not fit its array's type, {array.dtype}")
 
 
 def _spelt(value: np.generic) -> str:

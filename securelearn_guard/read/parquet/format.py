@@ -7,44 +7,59 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from securelearn_guard.arrow import from_numpy, from_strings, joined, with_gaps
+from securelearn_guard.arrow import from_numpy, from_strings, joined, matches, with_gaps
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.errors import InputError, NoLabelError
+from securelearn_guard.errors import NoLabelError, NoRowsError
 from securelearn_guard.model.arrays import Ints
+from securelearn_guard.model.job import Partitions
 from securelearn_guard.model.table import Edits, Reading, Table, Undo
 from securelearn_guard.phrases import listed, quoted
 from securelearn_guard.read import limits
 from securelearn_guard.read.changes import Changes, original_order, plan, row_undo
-from securelearn_guard.read.columns.column import Cells
+from securelearn_guard.read.columns.column import Cells, is_numeric
 from securelearn_guard.read.columns.sheet import Sheet, to_table, unique_names
 from securelearn_guard.read.labels import ONE_LABEL_A_ROW, label_column
-from securelearn_guard.read.parquet.cells import elements, is_plain, with_cells
-from securelearn_guard.read.parquet.storage import load, refusing_damage, save
+from securelearn_guard.read.parquet.cells import elements, is_plain, plain_cells, with_cells
+from securelearn_guard.read.parquet.class_names import class_names, coded, named
+from securelearn_guard.read.parquet.storage import explaining_errors, load, load_exact, save
 
 Places = dict[str, tuple[int, int]]  # a column of the table -> the file's column, and a position in its lists
 
 
-@refusing_damage()
-def read(content: bytes, settings: Settings, like: Reading | None) -> Table:
-    stored = load(content, as_words=True)
+@explaining_errors("read")
+def read(content: bytes, settings: Settings, like: Reading | None, partitions: Partitions = ()) -> Table:
+    stored = load(content)
     if stored.num_rows == 0:
-        raise InputError("the file has no rows")
+        raise NoRowsError("the file has no rows")
+    own_columns, stored = stored.num_columns, _with_partitions(stored, partitions)
+    from_folders = tuple(stored.column_names[own_columns:])
     names = unique_names(stored.column_names)
     label = label_column(names, settings.label, like, lambda: _sample(stored))
-    if not is_plain(label_type := stored.field(names.index(label)).type):
+    label_field = stored.field(names.index(label))
+    if not is_plain(label_type := label_field.type):
         raise NoLabelError(f"the label {quoted(label)} holds {label_type}; {ONE_LABEL_A_ROW}")
     cells, places, unread = _flattened(stored, names, settings)
     unchecked = [name for name in unread if name not in settings.ignore]
     notes = (f"{listed(unchecked)} cannot be checked: only numbers, strings and lists of one length can",)
     settings = replace(settings, ignore=tuple(name for name in settings.ignore if name not in unread))
     sheet = Sheet("parquet", cells, label, notes=notes if unchecked else ())
-    return replace(to_table(sheet, settings, like), layout=places)
+    table = replace(to_table(sheet, settings, like), layout=places, from_folders=from_folders)
+    classes = class_names(stored.schema, label_field.name)
+    if like and (is_numeric(label_type) or label in from_folders):
+        # A version that was saved without the names, as pandas does, still has the same codes.
+        classes = classes or like.class_names
+    if not classes or not matches(table.labels.values, r"-?\d+").all():
+        return table
+    reading = replace(table.reading, class_names=classes)
+    return replace(table, labels=named(table.labels, classes), reading=reading)
 
 
+@explaining_errors("rewrite")
 def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
     assert isinstance(table.layout, dict)
-    stored, changes = load(table.content), plan(table, edits)
+    stored, changes = load_exact(table.content), plan(table, edits)
     copy = stored.take(from_numpy(changes.sources))
     for column, cells in _new_cells(table, changes, table.layout).items():
         rows, positions, values = zip(*cells, strict=True)
@@ -60,9 +75,28 @@ def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
     return save(copy, table.content), undo | {"parquet": base64.b64encode(saved).decode()}
 
 
+@explaining_errors("rewrite")
 def restore(copy: bytes, undo: Undo) -> bytes:
-    both = pa.concat_tables([load(base64.b64decode(undo["parquet"])), load(copy)])
+    both = load_exact(base64.b64decode(undo["parquet"]), copy)
     return save(both.take(from_numpy(original_order(undo))), copy)
+
+
+@explaining_errors("read")
+def standalone(content: bytes, partitions: Partitions) -> bytes:
+    """The file with its partitions as columns, in Arrow's own types. Good to edit and read, not to keep."""
+    sink = pa.BufferOutputStream()
+    pq.write_table(_with_partitions(load(content), partitions), sink)
+    return sink.getvalue().to_pybytes()
+
+
+def _with_partitions(stored: pa.Table, partitions: Partitions) -> pa.Table:
+    """A column of the file's own comes before a folder of the same name."""
+    for name, value in partitions:
+        if name not in unique_names(stored.column_names):
+            codes = from_numpy(np.zeros(len(stored), np.int32))
+            cells = pa.DictionaryArray.from_arrays(codes, from_strings([value or ""]))
+            stored = stored.append_column(name, cells)
+    return stored
 
 
 def _flattened(
@@ -72,7 +106,7 @@ def _flattened(
     cells, places, unread = {}, {}, []
     for column, (name, values) in enumerate(zip(names, stored.columns, strict=True)):
         if is_plain(values.type):
-            cells[name], places[name] = values, (column, 0)
+            cells[name], places[name] = plain_cells(values), (column, 0)
         elif name not in settings.ignore and (parts := elements(values)):
             for position, part in enumerate(parts):
                 part_name = f"{name}[{position:0{len(str(len(parts) - 1))}}]"
@@ -86,7 +120,7 @@ def _flattened(
 def _sample(stored: pa.Table) -> list[tuple[str, ...]]:
     rows = stored.take(from_numpy(np.arange(0, stored.num_rows, stored.num_rows // 200 + 1)))
     columns = [
-        column.cast(pa.string()).to_pylist() if is_plain(column.type) else [""] * len(column)
+        plain_cells(column).cast(pa.string()).to_pylist() if is_plain(column.type) else [""] * len(column)
         for column in rows
     ]
     return list(zip(*columns, strict=True))
@@ -98,6 +132,8 @@ def _new_cells(
     """For each of the file's columns that changes: runs of rows, positions in their lists, and values."""
     cells = defaultdict(list)
     for name, rows, values in _changed_columns(table, changes):
+        if name in table.from_folders:
+            continue
         column, position = places[name]
         cells[column].append((rows, np.full(len(rows), position), values))
     return cells
@@ -105,11 +141,10 @@ def _new_cells(
 
 def _changed_columns(table: Table, changes: Changes) -> Iterator[tuple[str, Ints, pa.Array]]:
     for name, words in changes.words.items():
-        gaps = np.array([word is None for word in words.values()])
-        yield (
-            name,
-            np.array(list(words)),
-            with_gaps(from_strings(word or "" for word in words.values()), gaps),
-        )
+        values = list(words.values())
+        if name == table.reading.label and table.reading.class_names and name not in table.from_folders:
+            values = coded(values, table.reading.class_names)
+        gaps = np.array([value is None for value in values])
+        yield name, np.array(list(words)), with_gaps(from_strings(value or "" for value in values), gaps)
     for column, rows, numbers in changes.number_cells():
         yield table.features.number_names[column], rows, from_numpy(numbers, np.isnan(numbers))
