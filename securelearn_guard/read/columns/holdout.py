@@ -56,7 +56,9 @@ def with_test_split(table: Table, settings: Settings, is_held_out: bool) -> Tabl
 
 def _marks(others: Mapping[str, Words], settings: Settings) -> dict[str, tuple[str, ...]]:
     """The columns that mark rows as held out, and the values that do."""
-    named = holdout_columns(settings) or {name: _held_out_values(words) for name, words in others.items()}
+    named = holdout_columns(settings) or {
+        name: _held_out_values(words) or () for name, words in others.items()
+    }
     return {name: values for name, values in named.items() if values}
 
 
