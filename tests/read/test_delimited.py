@@ -86,6 +86,8 @@ def test_without_a_header_the_first_row_is_data(text, label, labels):
         ("x,y,Label\n1,2,a\n3,4,b\n", None, "Label"),
         ('"x","label"\n"r1",1,"a"\n"r2",3,"b"\n', None, "label"),
         ("x,label\n1,a,\n3,b,\n", None, "label"),
+        ("x,label,,\n1,a\n3,b\n", None, "label"),
+        ("sentence,intent\nhi there,greet\nsee you,leave\n", "1", "intent"),
         ("#x,label\n1,a\n3,b\n", None, "label"),
     ],
 )
@@ -261,3 +263,14 @@ def test_backslashes_anywhere_in_cells_and_anywhere_in_the_file(saved, seed):
     texts += ["a" + "".join(rng.choice(["\\", '"', ",", " b", '\\"c'], 5)) for _ in range(20)]
     table = read(delimited([["text", "label"], *([t, "ab"[n % 2]] for n, t in enumerate(texts))], **saved))
     assert contents(table)["text"] == texts
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "text"),
+    [(",", "one\tand more"), (";", "one, two, three"), (",", 'if (a) {\n\tx = "s\\"";\n\ty;\n\tz;\n}' * 9)],
+    ids=["tabs", "commas", "source code"],
+)
+def test_other_delimiters_in_every_cell_of_text(delimiter, text):
+    texts = [f"{text} {row}" for row in range(300)]
+    rows = [["text", "label"], *([text, "ab"[row % 2]] for row, text in enumerate(texts))]
+    assert contents(read(delimited(rows, delimiter=delimiter)))["text"] == texts

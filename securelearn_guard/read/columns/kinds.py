@@ -29,7 +29,7 @@ _DATE = rf"(?i)(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?:{_CALENDAR})(?:(?
 _ID_WORDS = {"id", "ids", "uid", "uuid", "guid", "rowid", "userid", "rownames", "idx"}
 _SERIAL_WORDS = {"no", "nr", "num", "number", "index", "key", "row", "serial", "#"}
 _TIME_WORDS = {"date", "datetime", "time", "timestamp", "ts", "epoch", "created", "updated", "at", "day"}
-_TEXT_WORDS = {
+TEXT_WORDS = {
     *("text", "sentence", "utterance", "phrase", "query", "question", "prompt", "message", "comment"),
     *("review", "tweet", "content", "word", "command", "payload", "sequence", "smiles"),
 }
@@ -83,7 +83,7 @@ def kind_of_words(name: str, values: pa.Array, counts: Ints, rows: int) -> Colum
     if distinct <= 20 and not are_mostly_distinct:
         return "category"
     words = _words_a_cell(values)
-    is_named_text = _words_in(name)[-1].removesuffix("s") in _TEXT_WORDS or name.lower() in _TEXT_WORDS
+    is_named_text = _words_in(name)[-1].removesuffix("s") in TEXT_WORDS or name.lower() in TEXT_WORDS
     if is_named_text or words >= 4 or (words >= 1.5 and (are_mostly_distinct or distinct > rows / 2)):
         return "text"
     return "id" if are_mostly_distinct else "category"

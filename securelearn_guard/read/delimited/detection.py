@@ -77,12 +77,18 @@ def _sample(text: bytes) -> str:
 
 
 def _on_most_lines(sample: str) -> list[str]:
-    """The delimiters to choose from. Prose is full of spaces and commas, but has no tabs."""
-    lines = re.sub(r'(?<![^\s,;|])"(\\"(?![,;|\t\n])|""|[^"])*', "", sample).split("\n")
-    found = [mark for mark in DELIMITERS if sum(mark in line for line in lines) >= 0.7 * len(lines)]
-    if "\t" in found:
-        return ["\t"]
-    found = [mark for mark in found if mark != SPACES]
-    # The commas of unquoted prose or lists are on most lines too, but not as often on each as on the header.
+    """The delimiters to choose from. Prose is full of spaces and commas, but seldom has tabs."""
+    lines = _outside_quotes(sample).split("\n")
+    marks = [mark for mark in DELIMITERS if mark != SPACES]
+    found = [mark for mark in marks if sum(mark in line for line in lines) >= 0.7 * len(lines)]
+    # Unquoted prose or lists put a mark on most lines too, but not as often on each as on the header.
     even = [mark for mark in found if len({line.count(mark) for line in lines[:-1] or lines}) == 1]
+    if "\t" in found and ("\t" in lines[0] or not even):
+        return ["\t"]
     return even or found or list(DELIMITERS)
+
+
+def _outside_quotes(sample: str) -> str:
+    """Of the two ways to escape a quote, the one that closes fewer cells in the middle of a word is taken."""
+    readings = (re.sub(rf'(?<![^\s,;|])"({escaped}""|[^"])*', "", sample) for escaped in ("", r"\\.|"))
+    return min(readings, key=lambda outside: len(re.findall(r'"[^\t\n,;|]', outside)))

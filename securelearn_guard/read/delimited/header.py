@@ -5,6 +5,7 @@ import numpy as np
 from securelearn_guard.arrow import from_strings
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.model.arrays import Mask
+from securelearn_guard.read.columns.kinds import TEXT_WORDS
 from securelearn_guard.read.columns.numbers import are_numbers
 from securelearn_guard.read.columns.words import GAPS
 from securelearn_guard.read.formats import CONVENTIONAL_LABELS
@@ -56,7 +57,8 @@ def is_header(top: list[str], below: list[list[str]], settings: Settings) -> boo
     over_numbers = (numbers[1:].sum(axis=0) > (~numbers & ~gaps)[1:].sum(axis=0)) & ~gaps[0]
     if over_numbers.any():
         return bool(numbers[0, over_numbers].mean() < 0.5)
-    return not (recurring - named or is_position(settings.label))
+    is_named_text = any(cell.lower() in TEXT_WORDS for cell in top)
+    return not (recurring - named) and (is_named_text or not is_position(settings.label))
 
 
 def _label_names(top: list[str], label: str | None) -> set[int]:

@@ -84,7 +84,9 @@ def _usual_width(head: list[list[str]]) -> int:
 
 
 def _completed(header: list[str], below: list[list[str]]) -> list[str]:
-    """R leaves its row names out of the header, and some programs end each row with a delimiter."""
+    """R leaves its row names out of the header. Some files end each row, or the header, with a delimiter."""
+    if len(below) >= 2 and not any(header[len(below[0]) :]):
+        header = header[: len(below[0])]
     if len(below) < 2 or len(header) != len(below[0]) - 1:
         return header
     return ["", *header] if any(row[-1] for row in below) else [*header, ""]
