@@ -102,7 +102,7 @@ def outputs(records: Iterable[str], read: Read, root: Path, ref: str) -> dict[st
                     output = Output(out.get("md5", ""), path, root, ref)
                     for file in output.listed(out["files"]) if "files" in out else output.files():
                         found[file.path] = Unplaced(f"{file.path}: {why}", file.md5) if why else file
-        except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError) as error:
+        except (yaml.YAMLError, AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
             raise VersionError(f"{name} is not as DVC writes it; look for a merge conflict") from error
     return found
 

@@ -51,6 +51,7 @@ class Pipeline:
 
     def __init__(self, path: str, read: Read) -> None:
         self._path, self._read = path, read
+        self._generated: dict[str, dict[str, dict[str, Any]]] = {}
 
     def folder(self, title: str) -> str | None:
         """The `wdir` of a stage that `dvc.lock` names. None if that stage is gone, and DVC ignores it."""
@@ -61,7 +62,9 @@ class Pipeline:
         folder = _text(stage.get("do", stage).get("wdir") or "")
         if not _VARIABLE.search(folder):
             return folder
-        own = dict(self._members(stage)).get(member) if at else {}
+        if at and name not in self._generated:
+            self._generated[name] = dict(self._members(stage))
+        own = self._generated[name].get(member) if at else {}
         return None if own is None else _text(_filled(folder, self._variables | own))
 
     @cached_property

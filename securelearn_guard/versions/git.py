@@ -85,6 +85,23 @@ class Git:
     def parent(self, commit: str) -> str | None:
         return next(iter(self.parents(commit)), None)
 
+    def deletions(self, commit: str, pathspecs: Iterable[str]) -> list[tuple[str, list[str]]]:
+        """Each commit that deleted such files, and those files: from this one back, along first parents."""
+        specs = "".join(f"{spec}\n" for spec in pathspecs if "\n" not in spec)
+        options = (
+            "--first-parent",
+            "-m",
+            "--no-renames",
+            "--diff-filter=D",
+            "--name-only",
+            "--no-show-signature",
+        )
+        log = self.run(
+            "log", "-z", *options, "--format=%x00%H", "--stdin", stdin=os.fsencode(f"{commit}\n--\n{specs}")
+        )
+        entries = (entry.partition("\0\n") for entry in f"\0{os.fsdecode(log)}".split("\0\0")[1:])
+        return [(name, paths.removesuffix("\0").split("\0")) for name, _, paths in entries]
+
     def tree(self, commit: str) -> Listing:
         entries = (entry.partition("\t") for entry in self.fields("ls-tree", "-rz", "--full-tree", commit))
         return {path: (head[:6], head.rpartition(" ")[2]) for head, _, path in entries}

@@ -73,6 +73,13 @@ class TestPrePush:
         for refs in ["main:old", "main:new"], [":old"], ["main"]:
             assert repo.run("git", "push", "origin", *refs).code == 0
 
+    def test_pre_commit_passes_it_every_ref(self, repo):
+        repo.commit({".pre-commit-config.yaml": "repos: []"})
+        repo.run("pre-commit", "install", "-t", "pre-push", check=True)
+        repo.git("branch", "a")
+        repo.git("branch", "b", repo.commit({"train.csv": POISONED}))
+        assert refused(repo.run("git", "push", "origin", "a", "b"))
+
     def test_lfs_still_uploads(self, repo, server):
         require("git-lfs")
         repo.git("lfs", "install", "--local", "--skip-repo")

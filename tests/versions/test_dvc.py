@@ -224,3 +224,18 @@ def test_a_cache_that_is_set_outside_the_repository(repo, tmp_path, monkeypatch,
     monkeypatch.setenv(variable, str(tmp_path / "settings"))
     repo.run(require("dvc"), "cache", "dir", level, "../store", check=True)
     assert gist(staged(repo)) == FAILED
+
+
+def test_a_file_that_comes_back_is_reviewed_while_its_last_version_is_in_the_cache(repo, dvc):
+    repo.write("train.csv", TRUSTED)
+    dvc("add", "train.csv")
+    (cached,) = (repo.path / ".dvc/cache/files").glob("*/*/*")
+    repo.commit()
+    repo.git("rm", "train.csv.dvc")
+    repo.commit()
+    repo.write("train.csv", POISONED)
+    dvc("add", "train.csv")
+    assert gist(staged(repo)) == gist(check(repo, "train.csv")) == FAILED
+    cached.unlink()
+    outcome = staged(repo)
+    assert (outcome.file["mode"], "deleted earlier" in outcome.stdout) == ("audit", True)

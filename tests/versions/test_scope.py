@@ -197,3 +197,36 @@ def test_a_changed_file_in_a_format_that_is_not_read_is_said_to_be_unchecked(rep
         f"Not checked: data/{name}, in a format that cannot be read",
     )
     assert "Not checked" not in staged(repo, {POLICY: f"{named}exclude: data/{name}"}).stderr
+
+
+class TestComingBack:
+    @pytest.fixture(params=["", policy("data/train.csv"), policy("data"), policy("**/*.csv")])
+    def deleted(self, repo, request):
+        repo.commit({"data/train.csv": flip(TRUSTED), POLICY: request.param})
+        last = repo.commit({"data/train.csv": TRUSTED})
+        (repo.path / "data/train.csv").unlink()
+        repo.commit()
+        repo.commit({"README": "Some time later."})
+        return last
+
+    def test_it_is_reviewed_against_its_last_version(self, repo, deleted):
+        swapped = TRUSTED.csv().replace("birch", "@").replace("cedar", "birch").replace("@", "cedar")
+        outcome = staged(repo, {"data/train.csv": swapped})
+        assert (gist(outcome)[:2], outcome.file["against"]) == (("fail", "review"), deleted[:12])
+        assert gist(check(repo, "data/train.csv")) == gist(outcome)
+        assert gist(staged(repo, {"data/train.csv": HONEST})) == PASSED
+
+    @pytest.mark.usefixtures("deleted")
+    @pytest.mark.parametrize("data", [TRUSTED, sample(columns=20)], ids=["the same", "unrelated"])
+    def test_with_nothing_to_compare_it_is_audited(self, repo, data):
+        assert gist(staged(repo, {"data/train.csv": data})) == ("pass", "audit", 300)
+        assert gist(check(repo, "data/train.csv")) == ("pass", "audit", 300)
+
+    def test_after_a_merge_deleted_it(self, repo):
+        repo.commit({"train.csv": TRUSTED})
+        repo.git("switch", "--create", "topic")
+        repo.git("rm", "train.csv")
+        repo.commit()
+        repo.git("switch", "main")
+        repo.git("merge", "--no-ff", "--no-edit", "topic")
+        assert gist(staged(repo, {"train.csv": POISONED})) == FAILED

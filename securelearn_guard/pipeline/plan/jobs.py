@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from securelearn_guard.errors import InputError
 from securelearn_guard.model.job import Job
 from securelearn_guard.model.request import Request
-from securelearn_guard.pipeline.plan.assemble import assemble
+from securelearn_guard.pipeline.plan.restored import jobs_with_history
 from securelearn_guard.pipeline.plan.select import select
 from securelearn_guard.pipeline.plan.sides import Sides, home
 from securelearn_guard.versions.disk import Disk
@@ -19,10 +19,11 @@ class Plan:
 
 def plan(request: Request) -> Plan:
     """For the index or a commit, only the data sets that differ from the base."""
-    jobs, notes = [], []
+    jobs: list[Job] = []
+    notes: list[str] = []
     for sides in _by_repository(request):
         if selection := select(sides):
-            jobs += [assemble(group, sides, selection.terms) for group in selection.groups()]
+            jobs += jobs_with_history(selection.groups(), sides, selection.terms)
             notes += selection.notes()
     return Plan(tuple(jobs), tuple(notes))
 

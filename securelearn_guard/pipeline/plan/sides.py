@@ -27,6 +27,7 @@ def home(file: str = ".") -> Disk:
 class Sides:
     request: Request
     disk: Disk
+    trusted: Stored | None = None  # in place of the base that the request implies
 
     @property
     def git(self) -> Git:
@@ -46,6 +47,8 @@ class Sides:
     @cached_property
     def old(self) -> Stored | None:
         request = self.request
+        if self.trusted:
+            return self.trusted
         if request.no_base or request.reference is not None:
             return None
         if request.base is not None:
