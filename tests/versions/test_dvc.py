@@ -74,16 +74,6 @@ def test_a_folder_in_a_cache_elsewhere(repo, dvc, tmp_path):
     assert staged(repo, {POLICY: policy("elsewhere.csv")}).code == 0
 
 
-def test_an_output_of_a_pipeline(repo, dvc):
-    repo.write("dvc.yaml", PIPELINE)
-    for data in TRUSTED, POISONED:
-        repo.commit()
-        repo.write("data/raw.txt", data)
-        dvc("repro")
-    outcome = staged(repo)
-    assert (outcome.file["path"], gist(outcome)) == ("data/train.csv", FAILED)
-
-
 def test_records_and_cache_as_dvc_2_left_them(repo):
     for data in TRUSTED, POISONED:
         repo.commit({".gitignore": ".dvc"})
@@ -114,6 +104,7 @@ def test_mending_in_place_leaves_the_cache_alone(repo, dvc, link, mode):
 
 COPY = "cmd: cp raw.txt train.csv, deps: [raw.txt], outs: [train.csv]"
 TEMPLATES = {
+    "plain": {"dvc.yaml": PIPELINE},
     "merge key": {"dvc.yaml": "vars: [base: &base {wdir: data}]\nstages: {copy: {<<: *base, COPY}}"},
     "params": {"dvc.yaml": "stages: {copy: {wdir: '${to.dir}', COPY}}", "params.yaml": "to: {dir: data}"},
     "foreach": {"dvc.yaml": "stages: {copy: {foreach: [data], do: {wdir: '${item}', COPY}}}"},
@@ -126,7 +117,7 @@ def pipeline(repo, files):
 
 
 @pytest.mark.parametrize("files", TEMPLATES.values(), ids=TEMPLATES)
-def test_a_stage_whose_folder_is_templated(repo, dvc, files):
+def test_an_output_of_a_pipeline(repo, dvc, files):
     pipeline(repo, files | {POLICY: policy("data/train.csv")})
     for data in TRUSTED, POISONED:
         repo.commit()
