@@ -111,7 +111,7 @@ class Pipeline:
         try:
             return _parse(path, content) or {}
         except (yaml.YAMLError, SyntaxError, ValueError) as error:
-            raise VersionError(f"{path} is not as DVC reads it; look for a merge conflict") from error
+            raise VersionError(f"cannot read {path} for DVC: {' '.join(str(error).split())}") from error
 
 
 def may_read(plan: bytes, path: str) -> bool:

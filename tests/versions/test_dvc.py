@@ -230,3 +230,10 @@ def test_a_file_that_comes_back_is_reviewed_while_its_last_version_is_in_the_cac
     cached.unlink()
     outcome = staged(repo)
     assert (outcome.file["mode"], "deleted earlier" in outcome.stdout) == ("audit", True)
+
+
+def test_a_broken_file_of_parameters_is_named_with_its_line(repo):
+    lock(repo, copy=TRUSTED)
+    pipeline(repo, TEMPLATES["params"] | {"params.yaml": "to:\n\tdir: data\n"})
+    outcome = staged(repo)
+    assert (outcome.code, "params.yaml" in outcome.stderr, "line 2" in outcome.stderr) == (2, True, True)
