@@ -16,12 +16,12 @@ lint: $(VENV)/.test-installed
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 
-$(VENV)/.installed: pyproject.toml
+$(VENV)/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; try PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
-	"$(BIN)/python" -m pip install --quiet --editable .
+	"$(BIN)/python" -m pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
 $(VENV)/.test-installed: $(VENV)/.installed
-	"$(BIN)/python" -m pip install --quiet --editable '.[test,dask]'
+	"$(BIN)/python" -m pip install --quiet --constraint constraints.txt --editable '.[test,dask]'
 	touch $@

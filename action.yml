@@ -35,11 +35,14 @@ inputs:
   publish-private-rows:
     description: Publish rows and cells of data that is not in git, such as DVC's, to the repository's readers.
     default: "false"
+  dvc-extras:
+    description: The extras that DVC needs for your remote, such as s3, gs, azure or ssh, with commas between.
+    default: ""
   sarif:
     description: Upload the findings to code scanning. The job needs the security-events write permission.
     default: "false"
   name:
-    description: Names the artifact, the comment and the SARIF category. Give each use in a workflow its own.
+    description: Names the artifact, the comment and the SARIF categories. Give each use in a workflow its own.
     default: securelearn-guard
   token:
     description: Fetches the base, reads approvals and writes the comment.
@@ -83,9 +86,10 @@ runs:
       env:
         GUARD_PYTHON: ${{ steps.python.outputs.python-path }}
         GUARD_INPUTS: ${{ toJSON(inputs) }}
-      run: '"$GUARD_PYTHON" -I -S -X utf8 "$GITHUB_ACTION_PATH/action/main.py"'
+      run: source "$GITHUB_ACTION_PATH/action/start.sh"
 
-    - name: Upload the reports
+    - id: upload
+      name: Upload the reports
       if: inputs.artifact == 'true' && steps.check.outputs.folder && steps.check.outputs.checked != '0'
       # Full storage must not block an honest change.
       continue-on-error: true
@@ -94,16 +98,24 @@ runs:
         name: ${{ inputs.name }}
         path: ${{ steps.check.outputs.folder }}
 
+    - name: Report the failed upload
+      if: steps.upload.outcome == 'failure'
+      shell: bash
+      env:
+        GUARD_PYTHON: ${{ steps.python.outputs.python-path }}
+        GUARD_INPUTS: ${{ toJSON(inputs) }}
+        GUARD_FAILED_UPLOAD: ${{ steps.check.outputs.folder }}
+      run: source "$GITHUB_ACTION_PATH/action/start.sh"
+
     - name: Upload to code scanning
       # A fork's review may not upload, and a merge queue's branch may be gone by now.
       if: >-
-        inputs.sarif == 'true' && steps.check.outputs.verdict != 'error'
+        steps.check.outputs.alerts
         && github.event_name != 'pull_request_review' && github.event_name != 'merge_group'
       uses: github/codeql-action/upload-sarif@5595ccaf912efad79be6eef63a5619ff05969be3 # v4.37.6
       with:
-        sarif_file: ${{ steps.check.outputs.sarif }}
-        category: ${{ inputs.name }}
-        token: ${{ inputs.token }}
+        # The file names its own categories. upload-sarif takes no token but the job's own.
+        sarif_file: ${{ steps.check.outputs.alerts }}
 
     - name: Give the verdict
       shell: bash

@@ -3,9 +3,9 @@
 import json
 import os
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from securelearn_guard.cli.console import say, show
 from securelearn_guard.cli.exits import Exit, exit_code
@@ -17,6 +17,7 @@ from securelearn_guard.files import write_atomically
 from securelearn_guard.github import clone, notes
 from securelearn_guard.github.api import Api, ApiError
 from securelearn_guard.github.comment import keep_comment
+from securelearn_guard.github.dvc_remote import Remote
 from securelearn_guard.github.privacy import is_private, without_cells
 from securelearn_guard.github.request import request_for
 from securelearn_guard.github.runner import Event, Inputs, format_outputs
@@ -25,16 +26,27 @@ from securelearn_guard.model.job import Job
 from securelearn_guard.model.request import Request
 from securelearn_guard.model.result import FileResult
 from securelearn_guard.phrases import shorten
-from securelearn_guard.pipeline.plan.jobs import may_have_jobs, plan
+from securelearn_guard.pipeline.plan.jobs import Plan, may_have_jobs, plan
 from securelearn_guard.pipeline.plan.sides import home
 from securelearn_guard.report.escape import markdown
 from securelearn_guard.report.github import command
 from securelearn_guard.report.render import render
+from securelearn_guard.report.sarif import MAX_RUNS, render_by_data_set
 from securelearn_guard.report.wording import overall
+from securelearn_guard.versions.git import Git
 
 TITLE = "securelearn-guard"
 REPORTS = {"json": "report.json", "markdown": "report.md", "sarif": "report.sarif"}
 MAX_NOTE = 500
+
+
+class Installer(Protocol):
+    """Gets the packages that only some changes need."""
+
+    def libraries(self) -> None: ...
+
+    def dvc(self, extras: str) -> Path:
+        """Gives the folder that holds them."""
 
 
 @dataclass
@@ -49,8 +61,8 @@ class Run:
     notes: list[str] = field(default_factory=list)
 
 
-def main(install: Callable[[], None]) -> None:
-    """`install` gets the libraries that only a change to data needs. The exit code goes in an output."""
+def main(install: Installer) -> None:
+    """Check and publish. The exit code goes in an output, so that the uploads come before the verdict."""
     try:
         code = _run(install)
     except GuardError as error:
@@ -62,42 +74,66 @@ def main(install: Callable[[], None]) -> None:
     _append("GITHUB_OUTPUT", format_outputs({"exit-code": str(code.value), **verdict}))
 
 
-def _run(install: Callable[[], None]) -> Exit:
+def report_failed_upload(folder: Path) -> None:
+    """Say that there is no artifact wherever the check was published, and take back the comment's link."""
+    run = _start(folder)
+    note = f"\n{markdown(notes.NO_ARTIFACT)}\n"
+    show(command("warning", [notes.NO_ARTIFACT], title=TITLE))
+    _append("GITHUB_STEP_SUMMARY", note)
+    _comment(run, (folder / REPORTS["markdown"]).read_text("utf-8") + note, create=False)
+
+
+def _start(folder: Path) -> Run:
     env = os.environ
-    inputs, payload = (
-        Inputs.parse(env["GUARD_INPUTS"]),
-        json.loads(Path(env["GITHUB_EVENT_PATH"]).read_bytes()),
-    )
-    run = Run(
+    inputs = Inputs.parse(env["GUARD_INPUTS"])
+    payload = json.loads(Path(env["GITHUB_EVENT_PATH"]).read_bytes())
+    return Run(
         inputs,
         Event(env["GITHUB_EVENT_NAME"], env["GITHUB_SHA"], payload),
         Api(env["GITHUB_API_URL"], env["GITHUB_REPOSITORY"], inputs.token),
-        Path(tempfile.mkdtemp(prefix="securelearn-guard-", dir=env["RUNNER_TEMP"])),
-        Path(tempfile.mkdtemp(prefix="securelearn-guard-", dir=env["RUNNER_TEMP"])),
+        folder,
+        _new_folder(),
     )
+
+
+def _new_folder() -> Path:
+    return Path(tempfile.mkdtemp(prefix="securelearn-guard-", dir=os.environ["RUNNER_TEMP"]))
+
+
+def _run(install: Installer) -> Exit:
+    run = _start(_new_folder())
     try:
         _check(run, install)
     except GuardError as error:
         run.results.append(FileResult(TITLE, "error", Settings(), error=str(error)))
     _publish(run)
-    return exit_code(run.results, inputs.report_only)
+    return exit_code(run.results, run.inputs.report_only)
 
 
-def _check(run: Run, install: Callable[[], None]) -> None:
+def _check(run: Run, install: Installer) -> None:
     if not (git := home().git):
         raise VersionError("the workspace holds no git repository; run actions/checkout before this Action")
-    os.environ.update(clone.safe_directory(git, os.environ, Path.cwd(), run.scratch / "gitconfig"))
+    os.environ.update(clone.safe_directory(git, os.environ, Path.cwd(), run.scratch / ".gitconfig"))
     os.environ.update(clone.credentials(git, os.environ, run.inputs.token))
     request, run.notes = request_for(git, run.api, run.event, run.inputs)
-    if may_have_jobs(request):
-        install()
-        clone.obtain_pins(git, run.inputs.policy_path, filter(None, (request.head, request.policy_from)))
-    planned = plan(request)
+    planned = _fetch_and_plan(run, git, request, install) if may_have_jobs(request) else plan(request)
     run.context = Context(options=_options(request, run.inputs) + shard_words(planned.jobs, request))
     failed = [job for job in planned.jobs if _check_job(run, job)]
     run.notes += [*planned.notes, *left_alone(planned.jobs, run.results)]
     if failed:
         run.notes += notes.after_failure(git, run.event, run.inputs, failed)
+
+
+def _fetch_and_plan(run: Run, git: Git, request: Request, install: Installer) -> Plan:
+    install.libraries()
+    pins = clone.obtain_pins(git, run.inputs.policy_path, filter(None, (request.head, request.policy_from)))
+    remote = Remote(git, lambda: install.dvc(run.inputs.dvc_extras))
+    try:
+        return remote.plan(request, [*filter(None, (request.head, request.base)), *pins])
+    finally:
+        for failure in remote.failures:
+            say(*failure.splitlines())
+            run.notes.append(notes.DVC_FAILED)
 
 
 def _check_job(run: Run, job: Job) -> bool:
@@ -124,6 +160,7 @@ def _options(request: Request, inputs: Inputs) -> tuple[str, ...]:
 
 
 def _publish(run: Run) -> None:
+    alerts = _write_alerts(run) if run.inputs.sarif else ""
     remarks = list(dict.fromkeys(run.notes)) if run.results else [notes.NO_CHANGE, *run.notes]
     show(render("text", run.results, run.context))
     say("", *remarks)
@@ -133,9 +170,25 @@ def _publish(run: Run) -> None:
     for format, name in REPORTS.items():
         write_atomically(run.folder / name, reports[format].encode())
     _append("GITHUB_STEP_SUMMARY", reports["markdown"])
-    _append("GITHUB_OUTPUT", format_outputs(_outputs(run)))
-    if run.inputs.comment and run.event.pull_request:
-        _comment(run, reports["markdown"])
+    _append("GITHUB_OUTPUT", format_outputs(_outputs(run) | {"alerts": alerts}))
+    page = "{GITHUB_SERVER_URL}/{GITHUB_REPOSITORY}/actions/runs/{GITHUB_RUN_ID}".format_map(os.environ)
+    link = (
+        f"\n[Reports and sanitized copies]({page}#artifacts)\n" if run.results and run.inputs.artifact else ""
+    )
+    _comment(run, reports["markdown"] + link, create=bool(run.results))
+
+
+def _write_alerts(run: Run) -> str:
+    """The path of the SARIF file for code scanning, or nothing if no data set was checked."""
+    checked = [it for it in run.results if it.verdict != "error"]
+    checked.sort(key=lambda it: (it.verdict == "pass", not it.findings))
+    if left_out := checked[MAX_RUNS:]:
+        run.notes.append(notes.not_scanned([it.path for it in left_out]))
+    if not checked:
+        return ""
+    file = run.scratch / "alerts.sarif"
+    write_atomically(file, render_by_data_set(checked[:MAX_RUNS], run.inputs.name).encode())
+    return str(file)
 
 
 def _outputs(run: Run) -> dict[str, str]:
@@ -152,14 +205,11 @@ def _outputs(run: Run) -> dict[str, str]:
     }
 
 
-def _comment(run: Run, text: str) -> None:
-    if run.results and run.inputs.artifact:
-        page = "{GITHUB_SERVER_URL}/{GITHUB_REPOSITORY}/actions/runs/{GITHUB_RUN_ID}".format_map(os.environ)
-        text += f"\n[Reports and sanitized copies]({page}#artifacts)\n"
+def _comment(run: Run, text: str, *, create: bool) -> None:
+    if not (run.inputs.comment and run.event.pull_request):
+        return
     try:
-        keep_comment(
-            run.api, run.event.pull_request["number"], run.inputs.name, text, create=bool(run.results)
-        )
+        keep_comment(run.api, run.event.pull_request["number"], run.inputs.name, text, create=create)
     except ApiError as error:
         why = "A fork's token is read-only; otherwise the job needs `pull-requests: write`."
         sentences = [f"No comment was written ({error}). The report is in the job's summary."]

@@ -69,15 +69,22 @@ def fork_point(git: Git, one: str, other: str) -> str | None:
     return git.merge_base(one, other)
 
 
-def obtain_pins(git: Git, policy_path: str, commits: Iterable[str]) -> None:
-    """Fetch each `base` that the policy names at these commits. The check reports what goes wrong here."""
+def obtain_pins(git: Git, policy_path: str, commits: Iterable[str]) -> list[str]:
+    """Fetch each `base` that the policy names at these commits, and give those that are now there.
+
+    The check reports what goes wrong here.
+    """
+    pins: set[str] = set()
     for commit in commits:
         with suppress(PolicyError):
             policy = parse_policy(Stored.at(git, commit, commit).read(policy_path) or b"", policy_path)
-            for pin in {policy.defaults.base, *(dataset.settings.base for dataset in policy.datasets)}:
-                if pin and not git.find_commit(pin):
-                    with suppress(VersionError):
-                        _fetch(git, pin if _COMMIT.fullmatch(pin) else f"refs/tags/{pin}:refs/tags/{pin}")
+            bases = (policy.defaults.base, *(dataset.settings.base for dataset in policy.datasets))
+            pins.update(filter(None, bases))
+    for pin in pins:
+        if not git.find_commit(pin):
+            with suppress(VersionError):
+                _fetch(git, pin if _COMMIT.fullmatch(pin) else f"refs/tags/{pin}:refs/tags/{pin}")
+    return sorted(filter(None, map(git.find_commit, pins)))
 
 
 def _fetch(git: Git, refspec: str) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
@@ -26,6 +27,7 @@ class Inputs:
     artifact: bool
     emit: str
     publish_private_rows: bool
+    dvc_extras: str
     sarif: bool
     name: str
     token: str
@@ -40,6 +42,8 @@ class Inputs:
                     _choice(field.name, given[field.name].lower(), ("true", "false")) == "true"
                 )
         _choice("emit", given["emit"], EMIT)
+        if not re.fullmatch(r"[\w, -]*", extras := given["dvc_extras"]):
+            raise PolicyError(f'the input dvc-extras must be names such as "s3" or "gs,ssh", not "{extras}"')
         return cls(**values)
 
     @property

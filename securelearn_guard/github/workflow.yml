@@ -30,4 +30,5 @@ jobs:
         with:
           fetch-depth: 2
           persist-credentials: false
-$fetch      - uses: $action
+      - uses: $action
+$inputs

@@ -15,6 +15,7 @@ from securelearn_guard.report.escape import message
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 MAX_RESULTS = 5_000  # as many as GitHub shows
 MAX_RELATED = 100
+MAX_RUNS = 20  # as many as GitHub takes in one upload
 
 RULES = {
     "label-flip": "Rows whose features point to another class than their label",
@@ -34,15 +35,34 @@ HELP = (
 
 
 def render(results: Sequence[FileResult], context: Context) -> str:
+    return _document([_run(results)])
+
+
+def render_by_data_set(results: Sequence[FileResult], category: str) -> str:
+    """A run for each result, in a category of its own, such as `CATEGORY/review/data/train.csv`.
+
+    Code scanning closes the alerts of a category that its new run lacks. This way a check closes none of
+    another data set's, and a review of some rows closes none that an audit of them all has raised.
+    """
+    ids = (f"{category}/{it.mode}/{quote(it.path, errors='surrogateescape')}/" for it in results)
+    return _document(
+        [{**_run([it]), "automationDetails": {"id": id}} for it, id in zip(results, ids, strict=True)]
+    )
+
+
+def _document(runs: list[dict[str, Any]]) -> str:
+    return json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": runs}) + "\n"
+
+
+def _run(results: Sequence[FileResult]) -> dict[str, Any]:
     notes = annotations(results)[:MAX_RESULTS]
     errors = [{"level": "error", "message": _message(it.error.split("\n"))} for it in results if it.error]
     rules = dict.fromkeys([*RULES, *(note.rule for note in notes)])
-    run = {
+    return {
         "tool": {"driver": {"name": "securelearn-guard", "rules": [_rule(name) for name in rules]}},
         "invocations": [{"executionSuccessful": not errors, "toolExecutionNotifications": errors}],
         "results": [_result(note) for note in notes],
     }
-    return json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}) + "\n"
 
 
 def _rule(name: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import re
+import sysconfig
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +26,7 @@ class Job:
     log: str
     summary: str
     outputs: dict
-    installed: bool
+    installed: list  # the names of the installer's methods that were called
 
     @property
     def result(self):
@@ -53,7 +54,7 @@ def action(hub):
 
         def run(event, clone=None, env=None, **inputs):
             clone = clone or hub.checkout(event.sha)
-            clone.git("remote", "set-url", "origin", f"{url}/{REPOSITORY}.git")
+            clone.git("-c", "safe.directory=*", "remote", "set-url", "origin", f"{url}/{REPOSITORY}.git")
             temp = Path(tempfile.mkdtemp(dir=hub.folder))
             (temp / "event").write_text(json.dumps(event.payload))
             (temp / "summary").touch()
@@ -70,7 +71,7 @@ def action(hub):
                 "GITHUB_STEP_SUMMARY": str(temp / "summary"),
                 "RUNNER_TEMP": str(temp),
             }
-            install = mock.Mock()
+            install = mock.Mock(**{"dvc.return_value": Path(sysconfig.get_path("purelib"))})
             with (
                 contextlib.chdir(clone.path),
                 mock.patch.dict(os.environ, env),
@@ -80,6 +81,8 @@ def action(hub):
                 log = out[2].getvalue().decode()
             pairs = re.findall(r"(?ms)^([\w-]+)<<(\w+)\n(.*?)\n\2$", (temp / "output").read_text())
             outputs = {name: value for name, _, value in pairs}
-            return Job(log, (temp / "summary").read_text(), outputs, install.called)
+            return Job(
+                log, (temp / "summary").read_text(), outputs, sorted({call[0] for call in install.mock_calls})
+            )
 
         yield run

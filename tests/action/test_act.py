@@ -9,6 +9,7 @@ import re
 import shutil
 import sys
 import tempfile
+import zipfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -71,13 +72,14 @@ def act(hub, request):
         unavailable("this user may not make a network namespace")
     wheels = request.getfixturevalue("wheels")
 
-    def run_job(event, **inputs):
+    def run_job(event, more_wheels="", **inputs):
         temp = Path(tempfile.mkdtemp(dir=hub.folder))
         (temp / "uploads").mkdir()
         (temp / "workflow.yml").write_text(our_workflow(inputs))
         (temp / "event.json").write_text(json.dumps(event.payload))
         (temp / "state.json").write_text(json.dumps(asdict(hub.state)))
         env = wheels.env | {"TEST_PYTHON": sys.executable, "TEST_UPLOADS": temp / "uploads"}
+        env["PIP_FIND_LINKS"] += f" {more_wheels}"
         env |= {"GITHUB_API_URL": "{url}", "GITHUB_REPOSITORY": server.REPOSITORY, "SHA_REF": event.sha}
         outcome = hub.checkout(event.sha).run(
             *OFFLINE,
@@ -118,9 +120,32 @@ def test_a_poisoned_pull_request_fails_and_still_publishes(hub, act):
     assert job.result == (False, "fail")
     assert f"::error file={DATA},line=" in job.log
     assert "FAIL" in hub.state.comments[0]["body"]
-    assert json.loads((job.uploads / "gate.sarif").read_text())["runs"][0]["results"]
+    (scan,) = json.loads((job.uploads / "alerts.sarif").read_text())["runs"]
+    assert scan["results"] and scan["automationDetails"]["id"] == f"gate/review/{DATA}/"
+    assert "#artifacts" in hub.state.comments[0]["body"] and "could not be uploaded" not in job.log
     uploaded = {path.name for path in (job.uploads / "gate").rglob("*")}
     assert {"report.json", "train.sanitized.csv", "train.csv.report.html"} <= uploaded
+
+
+def test_a_failed_upload_is_reported_and_the_verdict_stands(hub, act):
+    hub.start()
+    job = act(hub.propose({DATA: HONEST}), name="no/such/folder")
+    assert job.result == (True, "pass")
+    assert re.search("::warning .*could not be uploaded", job.log)
+    (comment,) = hub.state.comments
+    assert "PASS" in comment["body"] and "could not be uploaded" in comment["body"]
+    assert "#artifacts" not in comment["body"]
+
+
+def test_a_newer_library_than_the_pinned_one_is_not_installed(hub, act, tmp_path):
+    (tmp_path / "newer").mkdir()
+    with zipfile.ZipFile(tmp_path / "newer" / "click-999-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("click.py", "raise SystemExit('an untested release')")
+        wheel.writestr("click-999.dist-info/METADATA", "Metadata-Version: 2.1\nName: click\nVersion: 999\n")
+        wheel.writestr("click-999.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr("click-999.dist-info/RECORD", "")
+    hub.start()
+    assert act(hub.propose({"model.py": "pass\n"}), more_wheels=tmp_path / "newer").result == (True, "pass")
 
 
 def test_a_self_approving_pull_request_fails(hub, act):
@@ -142,7 +167,8 @@ def test_blocked_then_accepted_then_approved_passes(hub, act):
 
 def test_a_change_without_data_needs_only_the_light_libraries(hub, act):
     hub.start()
-    job = act(hub.propose({"model.py": "pass\n"}))
+    job = act(hub.propose({"model.py": "pass\n"}), sarif="true")
+    assert not list(job.uploads.glob("*.sarif"))
     assert job.result == (True, "pass")
     assert re.findall("light|rest$", (job.uploads / "temp.txt").read_text(), re.MULTILINE) == ["light"]
     assert not (job.uploads / "securelearn-guard").exists()

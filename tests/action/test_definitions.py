@@ -32,6 +32,15 @@ def test_actionlint(workflows):
     run(require("actionlint"), *workflows, check=True)
 
 
+def test_upload_sarif_is_left_the_jobs_own_token():
+    (step,) = (
+        it
+        for it in yaml.safe_load(ACTION.read_text())["runs"]["steps"]
+        if "upload-sarif" in it.get("uses", "")
+    )
+    assert "token" not in step["with"]
+
+
 def test_schemas(workflows):
     checker = require("check-jsonschema")
     run(checker, "--builtin-schema", "vendor.github-actions", ACTION, check=True)

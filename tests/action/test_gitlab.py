@@ -12,7 +12,8 @@ from tests.support.command import run
 from tests.support.data import HONEST, POISONED
 from tests.support.tools import require
 
-EXAMPLE = re.search(r"(?s)```yaml\n(.*?)```", (PROJECT / "docs" / "other-ci.md").read_text())[1]
+PAGE = (PROJECT / "docs" / "other-ci.md").read_text()
+EXAMPLE = re.search(r"(?s)```yaml\n(.*?)```", PAGE)[1]
 JOB = yaml.safe_load(EXAMPLE)["securelearn-guard"]
 
 

@@ -92,7 +92,7 @@ def test_report_only_reports_but_does_not_hide_a_check_that_could_not_run(hub, a
 def test_a_change_without_data_installs_nothing_and_leaves_no_comment(hub, action):
     hub.start()
     job = action(hub.propose({"model.py": "pass\n"}))
-    assert (job.result, job.outputs["checked"], job.installed, writes(hub)) == (("pass", 0), "0", False, [])
+    assert (job.result, job.outputs["checked"], job.installed, writes(hub)) == (("pass", 0), "0", [], [])
     assert "No data set changed" in job.summary
 
 
@@ -110,7 +110,9 @@ def test_a_file_that_is_left_unchecked_is_named(hub, action):
     assert f"Not checked: {DATA}" in job.summary
 
 
-@pytest.mark.parametrize("inputs", [{"trust_head": "yes"}, {"emit": "often"}, {"max_fdr": "5%"}])
+@pytest.mark.parametrize(
+    "inputs", [{"trust_head": "yes"}, {"emit": "often"}, {"max_fdr": "5%"}, {"dvc_extras": "dvc[s3]"}]
+)
 def test_a_bad_input_is_named(action, poisoned, inputs):
     job = action(poisoned, **inputs)
     assert job.result == ("error", 2)
@@ -118,7 +120,7 @@ def test_a_bad_input_is_named(action, poisoned, inputs):
 
 
 def test_a_crash_is_never_a_pass(action, poisoned, monkeypatch):
-    monkeypatch.setattr(entry, "plan", None)
+    monkeypatch.setattr(entry, "check_jobs", None)
     assert action(poisoned, report_only=True).result == ("error", 3)
 
 
@@ -133,6 +135,35 @@ def test_labels_and_paths_give_the_runner_no_command(hub, action):
     assert set(re.findall(r"(?m)^\s*::([\w-]+)", job.log)) <= {"error", "warning"}
     assert "##[" not in job.log
     assert "@keeper" not in hub.state.comments[0]["body"]
+
+
+def alerts(job):
+    """Whether each category of the upload to code scanning has an error."""
+    runs = json.loads(Path(job.outputs["alerts"]).read_text())["runs"]
+    return {
+        run["automationDetails"]["id"]: any(it["level"] == "error" for it in run["results"]) for run in runs
+    }
+
+
+def test_code_scanning_hears_only_of_the_data_sets_that_were_checked(hub, action):
+    paths = ["a.csv", "b c.csv", "broken.csv", "same.csv"]
+    first = hub.push(dict.fromkeys(paths, TRUSTED) | {POLICY: policy(*paths)})
+    assert alerts(action(first, sarif=True, emit="never", files="a.csv")) == {
+        "securelearn-guard/audit/a.csv/": False
+    }
+    assert action(hub.push({"model.py": "pass\n"}), sarif=True).outputs["alerts"] == ""
+    event = hub.push({"a.csv": HONEST, "b c.csv": POISONED, "broken.csv": ""})
+    job = action(event, sarif=True, emit="never", name="gate")
+    assert job.result == ("error", 2)
+    assert alerts(job) == {"gate/review/a.csv/": False, "gate/review/b%20c.csv/": True}
+
+
+def test_code_scanning_gets_the_failed_data_sets_first_and_the_rest_are_named(hub, action):
+    paths = [f"{n:02}.csv" for n in range(21)]
+    hub.push(dict.fromkeys(paths, TRUSTED) | {POLICY: policy(*paths)})
+    job = action(hub.push(dict.fromkeys(paths, HONEST) | {"20.csv": POISONED}), sarif=True, emit="never")
+    assert list(alerts(job).values()) == [True] + [False] * 19
+    assert "stay as they were for 19.csv." in job.log
 
 
 def test_an_output_cannot_end_itself():
@@ -159,11 +190,6 @@ def test_rows_in_dvc_are_published_only_on_request(hub, action):
     add(POISONED)
     event = hub.propose({})
     clone = hub.checkout(event.sha, depth=2)
-    unfetched = action(event, clone)
-    assert unfetched.result == ("error", 2)
-    assert "dvc fetch" in unfetched.summary
-
-    clone.run(dvc, "fetch", "--all-commits", check=True)
     job = action(event, clone)
     assert job.result == ("fail", 1)
     assert set(job.artifact) == {"report.json", "report.md", "report.sarif"}

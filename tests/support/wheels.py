@@ -41,7 +41,8 @@ class Wheels:
         project = tomllib.loads((self.source.path / "pyproject.toml").read_text())
         needed = project["build-system"]["requires"] + project["project"]["dependencies"]
         pip = [sys.executable, "-m", "pip", "--quiet"]
-        run(*pip, "download", "--dest", self.dependencies, *needed, check=True)
+        pinned = ["--constraint", self.source.path / "constraints.txt"]
+        run(*pip, "download", *pinned, "--dest", self.dependencies, *needed, check=True)
         dist = self.folder / "dist"
         run(*pip, "wheel", "--no-deps", "--wheel-dir", dist, self.source.path, env=self.env, check=True)
         self.source.git("clean", "-dfx")
