@@ -198,4 +198,4 @@ def test_rows_in_dvc_are_published_only_on_request(hub, action):
     assert not any(finding["evidence"] for finding in job.files[0]["findings"])
     job = action(event, clone, publish_private_rows=True)
     assert "patient-1," in job.artifact["train.sanitized.csv"]
-    assert "patient-declined" in job.summary
+    assert any(finding["evidence"] for finding in job.files[0]["findings"])
