@@ -195,6 +195,13 @@ def test_an_ordered_category_keeps_its_order_and_its_unused_values():
         assert stored(file)["size"].combine_chunks().dictionary.to_pylist() == ["low", "mid", "high"]
 
 
+def test_undo_takes_back_a_category_that_an_edit_added():
+    frame = pd.DataFrame({"x": [1.5, 2.5, 3.5], "label": pd.Categorical(list("bab"), list("zba"), True)})
+    copy, restored = rewritten(read_parquet(frame.to_parquet(row_group_size=2)), labels={2: "new"})
+    assert stored(copy)["label"].to_pylist() == ["b", "a", "new"]
+    pd.testing.assert_frame_equal(pd.read_parquet(io.BytesIO(restored)), frame)
+
+
 def test_views_are_read_as_the_ordinary_types():
     columns = {"town": ["x", LONG, "x"], "vector": [[1, 2], [3, 4], [5, 6]], "label": ["a", "b", "a"]}
     views = {"town": pa.string_view(), "vector": pa.list_view(pa.int64()), "label": pa.string_view()}

@@ -65,6 +65,15 @@ def with_cells(column: pa.Array, rows: Ints, positions: Ints, values: pa.Array) 
     return lists_of(flat, lengths, ~is_valid).cast(column.type)
 
 
+def without_added_categories(column: pa.DictionaryArray, categories: pa.Array) -> pa.DictionaryArray:
+    """`column` with its former `categories`, if no row needs another. An edit may have added some."""
+    codes = pc.index_in(column.dictionary, categories).take(column.indices)
+    if len(categories) == 0 or codes.null_count > column.null_count:
+        return column
+    codes = codes.cast(column.type.index_type)
+    return pa.DictionaryArray.from_arrays(codes, categories, ordered=column.type.ordered)
+
+
 def _with_values(column: pa.Array, rows: Ints, values: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         values = _as(values, column.type.value_type)

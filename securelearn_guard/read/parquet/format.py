@@ -21,7 +21,13 @@ from securelearn_guard.read.changes import Changes, original_order, plan, row_un
 from securelearn_guard.read.columns.column import Cells, is_numeric
 from securelearn_guard.read.columns.sheet import Sheet, to_table, unique_names
 from securelearn_guard.read.labels import ONE_LABEL_A_ROW, label_column
-from securelearn_guard.read.parquet.cells import elements, is_plain, plain_cells, with_cells
+from securelearn_guard.read.parquet.cells import (
+    elements,
+    is_plain,
+    plain_cells,
+    with_cells,
+    without_added_categories,
+)
 from securelearn_guard.read.parquet.class_names import class_names, coded, named
 from securelearn_guard.read.parquet.storage import explaining_errors, load, load_exact, save
 
@@ -77,8 +83,13 @@ def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
 
 @explaining_errors("rewrite")
 def restore(copy: bytes, undo: Undo) -> bytes:
-    both = load_exact(base64.b64decode(undo["parquet"]), copy)
-    return save(both.take(from_numpy(original_order(undo))), copy)
+    saved = base64.b64decode(undo["parquet"])
+    original = load_exact(saved, copy).take(from_numpy(original_order(undo)))
+    for position, (field, old) in enumerate(zip(original.schema, load_exact(saved).columns, strict=True)):
+        if pa.types.is_dictionary(field.type):
+            column = without_added_categories(joined(original.column(position)), joined(old).dictionary)
+            original = original.set_column(position, field, column)
+    return save(original, copy)
 
 
 @explaining_errors("read")
