@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from securelearn_guard.config.patterns import Pattern
 from securelearn_guard.errors import GuardError, NoLabelError
 from securelearn_guard.model.job import Job
 from securelearn_guard.model.result import FileResult
@@ -12,7 +13,7 @@ from securelearn_guard.pipeline.check import review
 from securelearn_guard.pipeline.plan.jobs import job_for
 from securelearn_guard.pipeline.plan.sides import Sides
 from securelearn_guard.read.formats import is_data_file, is_unread_data_file
-from securelearn_guard.read.shard_names import HELD_OUT
+from securelearn_guard.read.shard_names import HELD_OUT, partitions
 from securelearn_guard.versions import dvc
 from securelearn_guard.versions.stored import Stored
 
@@ -51,7 +52,7 @@ def data_files(sides: Sides) -> list[str]:
 
 
 def as_data_sets(paths: Iterable[str]) -> list[str]:
-    """The files, with numbered ones as one glob of shards."""
+    """The files, with numbered or partitioned ones as one glob of shards."""
     found = []
     for glob, same in groupby(sorted(set(map(with_other_shards, paths)), key=_numbered), _numbered):
         shards = sorted(same)
@@ -66,6 +67,8 @@ def with_other_shards(path: str) -> str:
 
 def _numbered(path: str) -> str:
     """Only a number that ends a name counts shards, and one after "v" counts versions."""
+    if partitions(path, Pattern(".")):
+        return re.sub(r"=[^/]*", "=*", path.rpartition("/")[0]) + "/*" + path[path.rindex(".") :]
     return re.sub(r"(?<![vV\d])\d+(?=(\.[A-Za-z]\w*)+$)", "[0-9]*", path)
 
 

@@ -192,10 +192,11 @@ def test_rows_moved_to_another_label_s_folder_are_found_dropped_and_brought_back
     assert repo.guard("sanitize", "data", "--in-place").code == 0
     mended = pd.read_parquet(repo.path / "data").astype({"label": str}).sort_values("id")
     pd.testing.assert_frame_equal(mended.reset_index(drop=True), old.drop(FLIPS).reset_index(drop=True))
-    for manifest in (repo.path / ".securelearn-guard").rglob("*.manifest.json"):
-        assert {row["action"] for row in json.loads(manifest.read_text())["flagged"]} == {"dropped"}
-        shard = f"data/{manifest.parent.name}/0.parquet"
-        assert repo.guard("sanitize", shard, "--undo", manifest, "--in-place").code == 0
+    outputs = repo.path / ".securelearn-guard"
+    manifests = [json.loads(path.read_text()) for path in outputs.glob("data/*/*.manifest.json")]
+    assert [row["action"] for each in manifests for row in each["flagged"]] == ["dropped"] * len(FLIPS)
+    (undo,) = outputs.glob("*.manifest.json")
+    assert repo.guard("sanitize", "data", "--undo", undo, "--in-place").code == 0
     pd.testing.assert_frame_equal(pd.read_parquet(repo.path / "data"), poisoned)
 
 
@@ -215,6 +216,13 @@ def test_evaluate_samples_partitions_and_skips_empty_shards(repo, old):
         subject = Subject.sample(job_for(Request(files=("data",), no_base=True)), 600)
     moved = (subject.labels + 1) % 3
     assert subject.load(subject.copy(np.ones(600, bool), moved))[1].tolist() == moved.tolist()
+
+
+def test_init_takes_a_partitioned_folder_for_one_data_set(repo, old):
+    save(repo, partitioned(old, "label", "rooms"))
+    assert repo.guard("init").code == 0
+    entry = check(repo, {})
+    assert (entry["path"], entry["label"], entry["rows"]) == ("data/label=*/rooms=*/*.parquet", "label", 600)
 
 
 def test_only_folders_within_the_data_set_give_columns():
