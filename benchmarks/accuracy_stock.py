@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
 from securelearn_guard.evaluate.attacks import random_labels
-from securelearn_guard.evaluate.vectors import WORDS, leading_components
+from securelearn_guard.evaluate.models import WORDS, leading_components
 
 BATCH_SHARE = 0.25
 RATE = 0.15

@@ -13,7 +13,7 @@ from statistics import fmean, stdev
 import markdown_tables
 
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.model.evaluation import (
+from securelearn_guard.evaluate.experiment import (
     ATTACK_NAMES,
     DEFENCES,
     MODEL_NAMES,
@@ -21,8 +21,8 @@ from securelearn_guard.model.evaluation import (
     WHOLE_MATRIX,
     Experiment,
 )
-from securelearn_guard.model.job import Job, Source
-from securelearn_guard.pipeline.evaluate.run import evaluate
+from securelearn_guard.evaluate.run import evaluate
+from securelearn_guard.sources.job import Job, Source
 
 FILES = {"iris": "iris.csv", "usps": "usps.npz", "mnist": "mnist.npz"}
 PROTOCOLS = ("paper", "clean")

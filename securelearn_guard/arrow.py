@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from securelearn_guard.model.arrays import Array, Mask
+from securelearn_guard.arrays import Array, Mask
 
 
 def from_numpy(values: Array, gaps: Mask | None = None) -> pa.Array:

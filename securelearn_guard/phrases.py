@@ -1,8 +1,17 @@
 """Counts, names and lists, as every message words them. Nothing here is escaped, and nothing is heavy."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Sequence
 from difflib import get_close_matches
+
+
+def number(value: float) -> str:
+    """A cell's value, short enough to read and never with an exponent in the everyday range."""
+    if value != value:
+        return ""
+    return f"{value:.2f}".rstrip("0").rstrip(".") if 100 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def counted(count: int, noun: str) -> str:

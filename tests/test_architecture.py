@@ -12,7 +12,7 @@ import yaml
 from securelearn_guard.config.settings import RULE_LEVELS
 from securelearn_guard.config.starters import hook_entry
 from securelearn_guard.detect.calibrated import RULES
-from securelearn_guard.read.formats import FORMATS
+from securelearn_guard.formats.paths import FORMATS
 from securelearn_guard.report import sarif
 from tests.support import PROJECT
 from tests.support.command import run
@@ -24,25 +24,18 @@ TREES = {
     for file in PACKAGE.rglob("*.py")
 }
 
-BASE = {"errors", "phrases", "files", "threads", "arrow", "config", "model"}
-STAGES = {"versions", "read", "encode", "detect", "decide", "repair", "report", "evaluate"}
-MAY_IMPORT = {
-    "errors": set(),
-    "phrases": set(),
-    "threads": set(),
-    "files": {"errors"},
-    "config": {"errors", "phrases"},
-    "model": {"config.settings"},
-    "arrow": {"model.arrays"},
-    **dict.fromkeys(STAGES, BASE),
-    "detect": BASE | {"encode"},
-    "pipeline": BASE | STAGES,
-    "github": BASE | {"versions"},
-    "api": BASE | {"pipeline", "report", "versions", "read.formats"},
-    "cli": BASE
-    | {"pipeline", "report", "versions", "read.formats", "github", "evaluate.demo", "repair.manifest"},
-    "__init__": {"api", "errors"},
-    "__main__": {"cli.main"},
+# A part may import only itself and the parts above it, apart from the exceptions below.
+LAYERS = [
+    *("errors", "phrases", "threads", "files", "arrays", "arrow", "config", "result", "runner"),
+    *("sources", "formats", "review", "diff", "encode", "detect", "decide", "accept", "locate", "pipeline"),
+    *("attempt", "explain", "repair", "history", "discover", "report", "evaluate", "github", "api", "cli"),
+    *("__init__", "__main__"),
+]
+EXCEPTIONS = {
+    "sources": {"formats.paths", "formats.io"},  # to tell a data file, and a renamed one
+    "review": {"diff.change", "decide.decision"},
+    "pipeline": {"explain.contrast"},
+    "history": {"report.history"},
 }
 
 
@@ -77,8 +70,9 @@ def users_of(*names):
 
 @pytest.mark.parametrize("part", sorted({module.partition(".")[0] for module in TREES}))
 def test_imports_go_one_way(part):
+    allowed = {*LAYERS[: LAYERS.index(part) + 1], *EXCEPTIONS.get(part, ())}
     pairs = [(module, other) for module in TREES if within(module, [part]) for other in imports(module)]
-    assert [pair for pair in pairs if not within(pair[1], {part, *MAY_IMPORT[part]})] == []
+    assert [pair for pair in pairs if not within(pair[1], allowed)] == []
 
 
 def test_no_modules_import_each_other_in_a_circle():
@@ -91,7 +85,7 @@ def test_only_the_command_prints_and_exits():
 
 
 def test_no_environment_variable_reaches_the_rules():
-    assert users_of("os.environ", "os.getenv") <= {"cli", "versions", "github"}
+    assert users_of("os.environ", "os.getenv") <= {"cli", "sources", "github"}
 
 
 @pytest.mark.parametrize("ending", [".csv", ".npz", ".parquet"])

@@ -10,15 +10,14 @@ import numpy as np
 
 from securelearn_guard.api.packing import Packed, pack
 from securelearn_guard.api.results import Repaired, Report
+from securelearn_guard.attempt import decisive
+from securelearn_guard.config.policy_file import as_policy, override
 from securelearn_guard.config.settings import Method, Settings
-from securelearn_guard.config.settings_file import as_policy, override
 from securelearn_guard.errors import InputError
-from securelearn_guard.model.job import Job, Source
-from securelearn_guard.model.request import Request
-from securelearn_guard.pipeline import sanitize as repair
-from securelearn_guard.pipeline.attempt import decisive
-from securelearn_guard.pipeline.plan.jobs import job_for
-from securelearn_guard.versions.contents import OnDisk
+from securelearn_guard.repair import sanitize as repair
+from securelearn_guard.sources.contents import OnDisk
+from securelearn_guard.sources.job import Job, Request, Source
+from securelearn_guard.sources.plan import job_for
 
 
 class Options(TypedDict, total=False):

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from securelearn_guard.api.columns import from_cells, to_cells, to_strings
+from securelearn_guard.arrays import Array, Ints
 from securelearn_guard.errors import InputError
-from securelearn_guard.model.arrays import Array, Ints
-from securelearn_guard.model.job import Source
-from securelearn_guard.read.formats import CONVENTIONAL_LABELS
+from securelearn_guard.formats.paths import CONVENTIONAL_LABELS
+from securelearn_guard.sources.job import Source
 
 
 class Packed(ABC):

@@ -8,16 +8,14 @@ from typing import Any
 
 import pandas as pd
 
+from securelearn_guard.arrays import Ints
 from securelearn_guard.errors import GuardError
-from securelearn_guard.model.arrays import Ints
-from securelearn_guard.model.context import Context
-from securelearn_guard.model.result import FileResult, Verdict
-from securelearn_guard.model.review import Review
-from securelearn_guard.model.tally import Tally
-from securelearn_guard.pipeline.exhibit import exhibit
+from securelearn_guard.explain.html_data import exhibit
 from securelearn_guard.report import repairs, wording
 from securelearn_guard.report.escape import terminal
-from securelearn_guard.report.render import FORMATS, render
+from securelearn_guard.report.render import FORMATS, Context, render
+from securelearn_guard.result import FileResult, RepairCounts, Verdict
+from securelearn_guard.review import Review
 
 FINDINGS_SHOWN = 5
 ROWS_SHOWN = 10
@@ -98,7 +96,7 @@ class Repaired:
     data: Any  # of the type that was given; for a path, the bytes of the copy
     y: Any  # None unless it was given
     rows: Ints  # for each row of the copy, its position in the input; a FORT row has its source's
-    counts: Tally
+    counts: RepairCounts
     manifest: bytes
     report: Report  # of the input
 

@@ -6,20 +6,19 @@ from typing import TYPE_CHECKING
 
 import click
 
-from securelearn_guard.cli.console import say
-from securelearn_guard.cli.folder import OutputFolder
+from securelearn_guard.attempt import decisive
+from securelearn_guard.cli.console import progress, say
 from securelearn_guard.cli.options import DATA_PATH, Options, examples, shared_options
-from securelearn_guard.cli.progress import progress
+from securelearn_guard.cli.outputs import OutputFolder
 from securelearn_guard.config.accepted import COLUMNS, Accepted, format_accepted, parse_accepted
-from securelearn_guard.config.names import ACCEPTED_FILE
+from securelearn_guard.config.settings import ACCEPTED_FILE
 from securelearn_guard.files import write_atomically
 from securelearn_guard.phrases import counted
-from securelearn_guard.pipeline.attempt import decisive
-from securelearn_guard.pipeline.plan.sides import Sides, home
 from securelearn_guard.report.escape import shell
+from securelearn_guard.sources.sides import Sides, home
 
 if TYPE_CHECKING:
-    from securelearn_guard.model.review import Review
+    from securelearn_guard.review import Review
 
 ATTRIBUTES = ".gitattributes"
 LOCK = "accepted.lock"  # in the output folder, which git ignores
@@ -57,7 +56,7 @@ def command(
         raise click.UsageError("pick rows with --line or --row, or else pass --all")
     if not reason.strip():
         raise click.UsageError("--reason must say how you know that the rows are right")
-    from securelearn_guard.pipeline.locate import locate
+    from securelearn_guard.locate import locate
 
     with progress() as tell:
         checked = decisive(options.job(file), None, tell)
@@ -88,7 +87,7 @@ def _new_entries(
     """An entry for each row that is not accepted yet, and one for the columns of each file that has some."""
     import numpy as np
 
-    from securelearn_guard.pipeline.accept import accepted_among, digests
+    from securelearn_guard.accept import accepted_among, digests
 
     shards, rows = {sides.inside(shard.path) for shard in review.job.shards}, np.array(indexes)
     rows = rows[~accepted_among(review, rows, frozenset(it.digest for it in known if it.path in shards))]

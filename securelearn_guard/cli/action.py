@@ -7,33 +7,29 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from securelearn_guard.cli.console import say, show
-from securelearn_guard.cli.exits import Exit, exit_code
+from securelearn_guard.cli.console import Exit, exit_code, say, show
 from securelearn_guard.cli.gate import Gate, check_jobs, left_alone, shard_words
 from securelearn_guard.cli.main import report_bug
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import GuardError, VersionError
 from securelearn_guard.files import write_atomically
 from securelearn_guard.github import clone, notes
-from securelearn_guard.github.api import Api, ApiError
-from securelearn_guard.github.comment import keep_comment
+from securelearn_guard.github.api import Api, ApiError, keep_comment
 from securelearn_guard.github.dvc_remote import Remote
-from securelearn_guard.github.privacy import is_private, without_cells
+from securelearn_guard.github.event import Event, Inputs, format_outputs
+from securelearn_guard.github.notes import is_private, without_cells
 from securelearn_guard.github.request import request_for
-from securelearn_guard.github.runner import Event, Inputs, format_outputs
-from securelearn_guard.model.context import Context
-from securelearn_guard.model.job import Job
-from securelearn_guard.model.request import Request
-from securelearn_guard.model.result import FileResult
 from securelearn_guard.phrases import shorten
-from securelearn_guard.pipeline.plan.jobs import Plan, may_have_jobs, plan
-from securelearn_guard.pipeline.plan.sides import home
 from securelearn_guard.report.escape import markdown
 from securelearn_guard.report.github import command
-from securelearn_guard.report.render import render
+from securelearn_guard.report.render import Context, render
 from securelearn_guard.report.sarif import MAX_RUNS, render_by_data_set
 from securelearn_guard.report.wording import overall
-from securelearn_guard.versions.git import Git
+from securelearn_guard.result import FileResult
+from securelearn_guard.sources.git import Git
+from securelearn_guard.sources.job import Job, Request
+from securelearn_guard.sources.plan import Plan, may_have_jobs, plan
+from securelearn_guard.sources.sides import home
 
 TITLE = "securelearn-guard"
 REPORTS = {"json": "report.json", "markdown": "report.md", "sarif": "report.sarif"}

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import click
 
-from securelearn_guard.cli.exits import Exit
+from securelearn_guard.cli.console import Exit
 from securelearn_guard.cli.gate import Gate, gate_options, run_gate
 from securelearn_guard.cli.options import DATA_PATH, Options, at_most_one, examples, shared_options
 

@@ -1,11 +1,35 @@
-"""Print. Every line that may hold a user's text goes through here, so that no log takes it for a command."""
+"""Exit codes, printing and the progress line. Text is escaped here, so no log takes it for a command."""
+
+from __future__ import annotations
 
 import os
+import shutil
 import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
 
 import click
 
+from securelearn_guard.phrases import shorten
 from securelearn_guard.report.escape import terminal
+from securelearn_guard.result import FileResult
+
+
+class Exit(IntEnum):
+    PASSED = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    BUG = 3
+    INTERRUPTED = 130
+
+
+def exit_code(results: Iterable[FileResult], exit_zero: bool = False) -> Exit:
+    """The highest of the results' codes."""
+    codes = {"pass": Exit.PASSED, "fail": Exit.PASSED if exit_zero else Exit.FAILED, "error": Exit.BAD_INPUT}
+    return max((codes[result.verdict] for result in results), default=Exit.PASSED)
 
 
 def say(*lines: str) -> None:
@@ -30,3 +54,39 @@ def wants_colour() -> bool:
     if os.environ.get("NO_COLOR"):
         return False
     return bool(os.environ.get("FORCE_COLOR")) or (sys.stdout.isatty() and os.environ.get("TERM") != "dumb")
+
+
+PATIENCE = 1.0  # seconds
+_ERASE = "\r\x1b[K"
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """Gives a function that takes the name of the step now under way."""
+    steps = ["working"]
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        yield steps.append
+        return
+    done = threading.Event()
+    painter = threading.Thread(target=_paint, args=(steps, done), daemon=True)
+    painter.start()
+    try:
+        yield steps.append
+    finally:
+        done.set()
+        painter.join()
+
+
+def _paint(steps: list[str], done: threading.Event) -> None:
+    start = time.monotonic()
+    if done.wait(PATIENCE):
+        return
+    while True:
+        line = terminal(f"{time.monotonic() - start:.0f}s {steps[-1]}")
+        _write(_ERASE + shorten(line, shutil.get_terminal_size().columns - 1))
+        if done.wait(0.2):
+            return _write(_ERASE)
+
+
+def _write(text: str) -> None:
+    print(text, end="", file=sys.stderr, flush=True)

@@ -11,10 +11,9 @@ from textwrap import indent
 
 import click
 
-from securelearn_guard.cli.console import say, show, wants_colour
-from securelearn_guard.cli.exits import Exit
+from securelearn_guard.cli.console import Exit, say, show, wants_colour
 from securelearn_guard.cli.options import examples
-from securelearn_guard.config.names import POLICY_FILE
+from securelearn_guard.config.settings import POLICY_FILE
 from securelearn_guard.errors import OutputError, VersionError
 from securelearn_guard.report.escape import shell
 

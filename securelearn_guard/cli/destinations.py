@@ -10,19 +10,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from securelearn_guard.cli.folder import OutputFolder
-from securelearn_guard.cli.outputs import ENDINGS, Outputs, beside, html_report, refuse_inputs
+from securelearn_guard.cli.outputs import ENDINGS, OutputFolder, Outputs, beside, html_report, refuse_inputs
 from securelearn_guard.errors import InputError, OutputError
 from securelearn_guard.files import Readers, Transaction, sha256, write_atomically
-from securelearn_guard.model.context import Context
-from securelearn_guard.model.job import Job
-from securelearn_guard.read.formats import is_data_file
-from securelearn_guard.versions import dvc
-from securelearn_guard.versions.paths import relative
+from securelearn_guard.formats.paths import is_data_file
+from securelearn_guard.report.render import Context
+from securelearn_guard.sources import dvc
+from securelearn_guard.sources.job import Job
+from securelearn_guard.sources.paths import relative
 
 if TYPE_CHECKING:
-    from securelearn_guard.model.review import Review
-    from securelearn_guard.model.sanitized import Sanitized
+    from securelearn_guard.repair.sanitize import Sanitized
+    from securelearn_guard.review import Review
 
 # A report beside a copy ends with its own hash, which tells it from a page that the user wrote or edited.
 SEAL = b"<!-- sha256 %s -->\n"

@@ -6,12 +6,10 @@ from typing import Any, get_args
 
 import click
 
-from securelearn_guard.cli.console import say, show
-from securelearn_guard.cli.folder import OutputFolder
+from securelearn_guard.cli.console import progress, say, show
 from securelearn_guard.cli.options import DATA_PATH, Options, examples, setting_options
-from securelearn_guard.cli.progress import progress
-from securelearn_guard.files import Readers
-from securelearn_guard.model.evaluation import (
+from securelearn_guard.cli.outputs import OutputFolder
+from securelearn_guard.evaluate.experiment import (
     ATTACK_NAMES,
     DEFENCES,
     MODEL_NAMES,
@@ -20,9 +18,9 @@ from securelearn_guard.model.evaluation import (
     Mode,
     Protocol,
 )
-from securelearn_guard.model.job import Job
-from securelearn_guard.report.evaluation import table
-from securelearn_guard.report.evaluation.records import as_csv, as_json
+from securelearn_guard.evaluate.report import as_csv, as_json, lines
+from securelearn_guard.files import Readers
+from securelearn_guard.sources.job import Job
 
 MAX_RATE = 0.5
 QUICK = Experiment()
@@ -90,8 +88,8 @@ def command(
     The default is a quick run. Repeat --attack, --rate, --defence, --model or --mode to choose a slice of the
     matrix. FILE is never changed.
     """
-    from securelearn_guard.pipeline.evaluate.run import evaluate
-    from securelearn_guard.report.evaluation.plots import as_html
+    from securelearn_guard.evaluate.plots import as_html
+    from securelearn_guard.evaluate.run import evaluate
 
     chosen = {name: _distinct(value) for name, value in axes.items() if value}
     experiment = replace(WHOLE_MATRIX if full else QUICK, **chosen)
@@ -106,7 +104,7 @@ def command(
         if form in texts:
             show(texts[form])
         else:
-            say(*table.lines(evaluation, outputs))
+            say(*lines(evaluation, outputs))
 
 
 def _distinct(value: Any) -> Any:

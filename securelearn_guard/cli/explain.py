@@ -2,11 +2,10 @@
 
 import click
 
-from securelearn_guard.cli.console import show, wants_colour
+from securelearn_guard.attempt import decisive
+from securelearn_guard.cli.console import progress, show, wants_colour
 from securelearn_guard.cli.options import DATA_PATH, Options, examples, scheduler_option, shared_options
-from securelearn_guard.cli.progress import progress
-from securelearn_guard.model.context import Context
-from securelearn_guard.pipeline.attempt import decisive
+from securelearn_guard.report.render import Context
 
 
 @click.command(
@@ -34,8 +33,8 @@ def command(
     if (line is None) == (row is None):
         raise click.UsageError("name one row, with --line or --row")
 
-    from securelearn_guard.pipeline.explain import explain
-    from securelearn_guard.pipeline.locate import locate
+    from securelearn_guard.explain.rows import explain
+    from securelearn_guard.locate import locate
     from securelearn_guard.report.explanation import render
 
     with progress() as tell:

@@ -8,28 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from securelearn_guard.cli.console import complain, show, wants_colour
-from securelearn_guard.cli.exits import Exit, exit_code
+from securelearn_guard.attempt import attempt
+from securelearn_guard.cli.console import Exit, complain, exit_code, progress, show, wants_colour
 from securelearn_guard.cli.options import Function, Options, scheduler_option, together
 from securelearn_guard.cli.outputs import emit, refuse_inputs
-from securelearn_guard.cli.progress import progress
-from securelearn_guard.config.names import ACCEPTED_FILE, POLICY_FILE
+from securelearn_guard.config.settings import ACCEPTED_FILE, POLICY_FILE
 from securelearn_guard.errors import GuardError, OutputError
 from securelearn_guard.files import Readers, write_atomically
-from securelearn_guard.model.context import Context
-from securelearn_guard.model.job import Job
-from securelearn_guard.model.request import Request
-from securelearn_guard.model.result import FileResult, Notice
-from securelearn_guard.pipeline.attempt import attempt
-from securelearn_guard.pipeline.plan.jobs import plan
-from securelearn_guard.pipeline.plan.select import not_checked
-from securelearn_guard.pipeline.plan.sides import home
-from securelearn_guard.read.formats import is_data_file
-from securelearn_guard.report.render import FORMATS, render
+from securelearn_guard.formats.paths import is_data_file
+from securelearn_guard.report.render import FORMATS, Context, render
+from securelearn_guard.result import FileResult, Notice
+from securelearn_guard.sources.job import Job, Request
+from securelearn_guard.sources.plan import plan
+from securelearn_guard.sources.select import not_checked
+from securelearn_guard.sources.sides import home
 
 if TYPE_CHECKING:
-    from securelearn_guard.model.exhibit import Exhibit
-    from securelearn_guard.model.review import Review
+    from securelearn_guard.explain.html_data import HtmlData
+    from securelearn_guard.review import Review
 
 
 @dataclass(frozen=True)
@@ -139,10 +135,10 @@ def _refuse_clashes(targets: list[Path], inputs: list[Path]) -> None:
 
 def check_jobs(
     jobs: Sequence[Job], gate: Gate, inputs: Sequence[Path] = (), context: Context | None = None
-) -> tuple[list[FileResult], dict[str, "Exhibit"]]:
+) -> tuple[list[FileResult], dict[str, "HtmlData"]]:
     """A result for each job that is training data and, if a report is HTML, what that shows of it."""
     results: list[FileResult] = []
-    exhibits: dict[str, Exhibit] = {}
+    exhibits: dict[str, HtmlData] = {}
     context = replace(context or Context(), exhibits=exhibits)
     with progress() as tell:
         for job in jobs:
@@ -157,10 +153,10 @@ def check_jobs(
     return results, exhibits
 
 
-def _exhibits(review: "Review", gate: Gate) -> dict[str, "Exhibit"]:
+def _exhibits(review: "Review", gate: Gate) -> dict[str, "HtmlData"]:
     if all(format != "html" for format, _ in gate.reports):
         return {}
-    from securelearn_guard.pipeline.exhibit import exhibit
+    from securelearn_guard.explain.html_data import exhibit
 
     return {review.result.path: exhibit(review)}
 

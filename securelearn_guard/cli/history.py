@@ -4,12 +4,10 @@ from dataclasses import replace
 
 import click
 
-from securelearn_guard.cli.console import show, wants_colour
-from securelearn_guard.cli.exits import Exit, exit_code
+from securelearn_guard.cli.console import Exit, exit_code, progress, show, wants_colour
 from securelearn_guard.cli.options import DATA_PATH, Options, examples, setting_options
-from securelearn_guard.cli.progress import progress
-from securelearn_guard.model.context import Context
 from securelearn_guard.report.history import as_json, as_text, judged
+from securelearn_guard.report.render import Context
 
 
 @click.command(
@@ -27,7 +25,7 @@ def command(file: str, since: str | None, format: str, options: Options) -> Exit
 
     The sum shows poison that came a little at a time. Every commit is judged by today's policy.
     """
-    from securelearn_guard.pipeline.history import history
+    from securelearn_guard.history import history
 
     with progress() as tell:
         steps = history(replace(options.request, files=(file,)), since, tell)

@@ -8,14 +8,12 @@ from pathlib import Path
 
 import click
 
-from securelearn_guard.cli.console import complain
-from securelearn_guard.cli.exits import Exit
+from securelearn_guard.cli.console import Exit, complain
 from securelearn_guard.cli.gate import Gate, gate_options, run_gate
 from securelearn_guard.cli.options import Options, examples, shared_options
-from securelearn_guard.model.context import Context
-from securelearn_guard.pipeline.plan.sides import Sides, home
-from securelearn_guard.versions.git import Git
-from securelearn_guard.versions.pushes import Push, received, sent
+from securelearn_guard.report.render import Context
+from securelearn_guard.sources.git import Git, Push, received, sent
+from securelearn_guard.sources.sides import Sides, home
 
 
 @click.command(

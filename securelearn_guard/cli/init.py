@@ -5,26 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from securelearn_guard.cli.console import say, show, wants_colour
+from securelearn_guard.cli.console import progress, say, show, wants_colour
 from securelearn_guard.cli.options import DATA_PATH, examples
-from securelearn_guard.cli.progress import progress
 from securelearn_guard.config import starters
-from securelearn_guard.config.names import POLICY_FILE
+from securelearn_guard.config.settings import POLICY_FILE
 from securelearn_guard.config.starters import Origin
 from securelearn_guard.errors import InputError, VersionError
 from securelearn_guard.files import write_atomically
-from securelearn_guard.model.request import Request
-from securelearn_guard.pipeline.plan.scope import Scope
-from securelearn_guard.pipeline.plan.sides import Sides, home
-from securelearn_guard.pipeline.plan.terms import own_terms
-from securelearn_guard.read.formats import UNREAD_ADVICE, is_unread_data_file
-from securelearn_guard.report.escape import shell
-from securelearn_guard.report.lines import Lines
+from securelearn_guard.formats.paths import UNREAD_ADVICE, is_unread_data_file
+from securelearn_guard.report.escape import Lines, shell
 from securelearn_guard.report.wording import rate
-from securelearn_guard.versions.paths import is_outside
+from securelearn_guard.sources.job import Request
+from securelearn_guard.sources.paths import is_outside
+from securelearn_guard.sources.scope import Scope
+from securelearn_guard.sources.sides import Sides, home, own_terms
 
 if TYPE_CHECKING:
-    from securelearn_guard.pipeline.propose import Proposal
+    from securelearn_guard.discover import Proposal
 
 HOOKS_FILE = ".pre-commit-config.yaml"
 WORKFLOW_FILE = ".github/workflows/securelearn-guard.yml"
@@ -69,13 +66,7 @@ def command(
 
 
 def _survey(files: tuple[str, ...], sides: Sides) -> list["Proposal"]:
-    from securelearn_guard.pipeline.propose import (
-        Proposal,
-        as_data_sets,
-        data_files,
-        propose,
-        with_other_shards,
-    )
+    from securelearn_guard.discover import Proposal, as_data_sets, data_files, propose, with_other_shards
 
     scope = Scope(own_terms(sides).policy)
     listed = sorted(dataset.pattern.text for dataset in scope.policy.datasets)

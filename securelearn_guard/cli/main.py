@@ -8,8 +8,7 @@ from importlib import import_module
 
 import click
 
-from securelearn_guard.cli.console import complain
-from securelearn_guard.cli.exits import Exit
+from securelearn_guard.cli.console import Exit, complain
 from securelearn_guard.errors import GuardError
 
 # Each is `command` in the module of its name, which is loaded only to run it.

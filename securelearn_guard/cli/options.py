@@ -7,11 +7,10 @@ from typing import Any, get_args
 
 import click
 
+from securelearn_guard.config.policy_file import as_policy, override
 from securelearn_guard.config.settings import Method, Settings
-from securelearn_guard.config.settings_file import as_policy, override
-from securelearn_guard.model.job import Job
-from securelearn_guard.model.request import Request
-from securelearn_guard.pipeline.plan.jobs import job_for
+from securelearn_guard.sources.job import Job, Request
+from securelearn_guard.sources.plan import job_for
 
 Function = Callable[..., Any]
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from securelearn_guard.attempt import decisive
 from securelearn_guard.cli import destinations
-from securelearn_guard.cli.console import say, show, wants_colour
-from securelearn_guard.cli.folder import OutputFolder
+from securelearn_guard.cli.console import progress, say, show, wants_colour
 from securelearn_guard.cli.options import (
     DATA_PATH,
     Options,
@@ -19,20 +19,18 @@ from securelearn_guard.cli.options import (
     scheduler_option,
     shared_options,
 )
-from securelearn_guard.cli.outputs import write_to_folder
-from securelearn_guard.cli.progress import progress
+from securelearn_guard.cli.outputs import OutputFolder, write_to_folder
 from securelearn_guard.errors import InputError
 from securelearn_guard.files import Readers, Transaction, sha256
-from securelearn_guard.model.context import Context
-from securelearn_guard.model.job import Job, Source
-from securelearn_guard.model.tally import Tally
-from securelearn_guard.pipeline.attempt import decisive
-from securelearn_guard.pipeline.plan.sides import home
 from securelearn_guard.report import repairs
-from securelearn_guard.versions.contents import OnDisk
+from securelearn_guard.report.render import Context
+from securelearn_guard.result import RepairCounts
+from securelearn_guard.sources.contents import OnDisk
+from securelearn_guard.sources.job import Job, Source
+from securelearn_guard.sources.sides import home
 
 if TYPE_CHECKING:
-    from securelearn_guard.model.sanitized import Sanitized
+    from securelearn_guard.repair.sanitize import Sanitized
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -67,7 +65,7 @@ def command(
     A flagged row is relabelled if its true label is clear, and otherwise dropped. A bad edit of a trusted row
     is undone. FORT rows, slightly moved copies of rows near the decision boundary, are appended.
     """
-    from securelearn_guard.pipeline.sanitize import sanitize
+    from securelearn_guard.repair.sanitize import sanitize
 
     at_most_one(output=output, in_place=in_place)
     if undo:
@@ -77,7 +75,7 @@ def command(
         raise InputError(f"{file} has been deleted, so there is nothing to sanitize")
     if output:
         destinations.refuse_unfit_target(output, job)
-    fort, tally = not (no_fort or in_place), Tally()
+    fort, tally = not (no_fort or in_place), RepairCounts()
     context = Context(options=options.words)
     with progress() as tell:
         review = decisive(job, scheduler, tell)
@@ -105,7 +103,7 @@ def _after_mending(job: Job, manifest: str) -> dict[str, list[str]]:
     return steps
 
 
-def _counted(copies: Iterable[Sanitized], tally: Tally) -> Iterator[Sanitized]:
+def _counted(copies: Iterable[Sanitized], tally: RepairCounts) -> Iterator[Sanitized]:
     for copy in copies:
         tally.update(copy.counts)
         yield copy
@@ -113,7 +111,7 @@ def _counted(copies: Iterable[Sanitized], tally: Tally) -> Iterator[Sanitized]:
 
 
 def _undo(file: str, manifest: Path, output: Path | None, in_place: bool) -> None:
-    from securelearn_guard.pipeline.sanitize import rebuild
+    from securelearn_guard.repair.sanitize import rebuild
 
     if not (output or in_place):
         raise click.UsageError("--undo needs --output FILE or --in-place")

@@ -1,8 +1,13 @@
 """Everything that can be set for one data set, with the defaults. Shaped like the policy file."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
+
+POLICY_FILE = ".securelearn-guard.yaml"
+ACCEPTED_FILE = ".securelearn-guard-accepted.jsonl"
 
 Method = Literal["calibrated", "paper"]
 Level = Literal["fail", "warn", "off"]

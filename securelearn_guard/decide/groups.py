@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from securelearn_guard.arrays import Floats, Ints, Mask
 from securelearn_guard.config.settings import Settings
+from securelearn_guard.decide.decision import Group
 from securelearn_guard.decide.labels import Labels
-from securelearn_guard.model.arrays import Floats, Ints, Mask
-from securelearn_guard.model.change import Change
-from securelearn_guard.model.decision import Group
-from securelearn_guard.model.evidence import Evidence, Pattern
+from securelearn_guard.detect.evidence import Evidence, Pattern
+from securelearn_guard.diff.change import Change
 from securelearn_guard.phrases import counted
 
 FLIP = "label-flip"

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from securelearn_guard.arrays import Floats, Mask, expit
 from securelearn_guard.config.settings import Policy
 from securelearn_guard.decide.rate import ROOM, Rate, counted, estimate
-from securelearn_guard.model.arrays import Floats, Mask
-from securelearn_guard.model.change import Change
-from securelearn_guard.model.evidence import Evidence
-from securelearn_guard.model.odds import expit
-from securelearn_guard.model.result import Estimate
+from securelearn_guard.detect.evidence import Evidence
+from securelearn_guard.diff.change import Change
+from securelearn_guard.result import Estimate
 
 AUDIT_ROOM = 0.7  # an audit's interval is too narrow, since its model was fitted on the same labels
 MENDS_PER_BREAK = 4  # a campaign is allowed one broken label for this many mended

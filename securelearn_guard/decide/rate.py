@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from securelearn_guard.model.arrays import Floats
-from securelearn_guard.model.odds import SURE, expit
+from securelearn_guard.arrays import SURE, Floats, expit
 
 SHIFTS = np.sinh(np.linspace(-5.5, 5.5, 801)) / 10  # finest near no shift, where the best one usually lies
 BINS = np.linspace(-SURE, SURE, 561)

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from securelearn_guard.arrays import Mask
 from securelearn_guard.config.settings import Policy, Settings
+from securelearn_guard.decide.decision import Decision, Group
 from securelearn_guard.decide.groups import FLIP, flag
 from securelearn_guard.decide.labels import weigh
 from securelearn_guard.decide.rate import counted
-from securelearn_guard.model.arrays import Mask
-from securelearn_guard.model.change import Change
-from securelearn_guard.model.decision import Decision, Group
-from securelearn_guard.model.evidence import Evidence
-from securelearn_guard.model.result import Estimate, Notice
+from securelearn_guard.detect.evidence import Evidence
+from securelearn_guard.diff.change import Change
+from securelearn_guard.result import Estimate, Notice
 
 OUTLIER = "outlier"
 LEAST_OUTLIERS = 3  # one or two odd rows are no rate
@@ -22,7 +24,7 @@ def decide(
     policy = settings.policy
     if evidence is None:
         estimate = Estimate(baseline_fdr=None if change.audit else 0.0)
-        return Decision(estimate, 0, *_by_level(notices, (), policy), (), 0.0)
+        return Decision(estimate, 0, *_by_level(notices, (), policy), (), np.zeros(len(accepted)), 0.0)
     labels = weigh(evidence, change, ~accepted, policy)
     groups, unfound = flag(evidence, change, labels, ~accepted, settings)
     if settings.method == "paper":
@@ -32,7 +34,9 @@ def decide(
         breaches += _pattern_reasons(groups, int((~accepted).sum()), policy)
     breaches += _model_reasons(labels.estimate, "max_model_fdr", policy.max_model_fdr)
     reasons, warnings = _by_level([*breaches, *notices], evidence.warnings, policy)
-    return Decision(labels.estimate, int(evidence.doubts.judged.sum()), reasons, warnings, groups, unfound)
+    return Decision(
+        labels.estimate, int(evidence.doubts.judged.sum()), reasons, warnings, groups, labels.excess, unfound
+    )
 
 
 def _model_reasons(estimate: Estimate, setting: str, limit: float | None) -> list[Notice]:

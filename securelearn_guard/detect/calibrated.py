@@ -9,13 +9,13 @@ import numpy as np
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.detect import cluster, conflicting_copy, false_class, outlier, trigger
 from securelearn_guard.detect.copies import Copies
+from securelearn_guard.detect.evidence import Pattern
 from securelearn_guard.detect.label_flip import LabelFlip
 from securelearn_guard.detect.labels.batch import Batch
 from securelearn_guard.detect.rule import Finder, Rule, Scene
 from securelearn_guard.detect.scores import Scores
 from securelearn_guard.detect.teacher import Teacher
-from securelearn_guard.model.change import Change, Rows, Sample
-from securelearn_guard.model.evidence import Pattern
+from securelearn_guard.diff.change import Change, Rows, Sample
 
 # A row that several rules catch is reported by the first.
 RULES: Mapping[str, Rule] = {

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from securelearn_guard.arrays import Floats, Ints, Mask
+from securelearn_guard.detect.evidence import Pattern
 from securelearn_guard.detect.labels.batch import Batch
 from securelearn_guard.detect.labels.flips import own
 from securelearn_guard.detect.rule import Finder, Scene
 from securelearn_guard.detect.signals.neighbours import lift, squared_distances
 from securelearn_guard.detect.teacher import Seen
-from securelearn_guard.model.arrays import Floats, Ints, Mask
-from securelearn_guard.model.evidence import Pattern
 
 RULE = "cluster"
 MOVED = 0.7  # the share of a group that is supposed relabelled

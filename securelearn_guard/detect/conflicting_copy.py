@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from securelearn_guard.arrays import Mask, count_codes
 from securelearn_guard.detect.copies import Copies
+from securelearn_guard.detect.evidence import Pattern
 from securelearn_guard.detect.rule import Finder, Scene
 from securelearn_guard.detect.teacher import Seen
-from securelearn_guard.model.arrays import Mask, count_codes
-from securelearn_guard.model.evidence import Pattern
 
 RULE = "conflicting-copy"
 MANY = 8

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from securelearn_guard.model.arrays import count_codes
-from securelearn_guard.model.change import Change
-from securelearn_guard.model.result import Notice
+from securelearn_guard.arrays import count_codes
+from securelearn_guard.diff.change import Change
+from securelearn_guard.result import Notice
 
 RULE = "deletion"
 MUCH = 0.25

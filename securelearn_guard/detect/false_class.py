@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from securelearn_guard.arrays import Mask, first_rows
+from securelearn_guard.detect.evidence import Pattern
 from securelearn_guard.detect.rule import Finder, Scene
 from securelearn_guard.detect.signals.neighbours import Index
 from securelearn_guard.detect.teacher import Seen
-from securelearn_guard.model.arrays import Mask, first_rows
-from securelearn_guard.model.evidence import Pattern
 
 RULE = "label-flip"
 LEAST_ROWS = 10
@@ -39,12 +39,12 @@ def fit(scene: Scene) -> list[Finder]:
     found: list[Finder] = []
     for label in np.flatnonzero(sizes >= LEAST_ROWS).tolist():
         rows = np.flatnonzero(seen.rows.labels == label)
-        rows = rows[first_rows(seen.rows.prints[rows])]
+        rows = rows[first_rows(seen.rows.row_hashes[rows])]
         points, hosts = seen.opinions.points[rows], seen.chances[:, rows].argmax(0)
         near = Index.fit(np.vstack([points, left_out.points])).search(points, VOTERS, np.arange(len(rows)))
         # If its rows were drawn from the classes that they look like, this many neighbours would be its own.
         drawn = np.bincount(hosts)[hosts]
-        scattered = np.mean(drawn / (drawn + taught.mix[hosts] * len(taught.prints)))
+        scattered = np.mean(drawn / (drawn + taught.mix[hosts] * len(taught.row_hashes)))
         # A class that was there, however small, is ruined by fewer rows than `max_fdr` allows.
         old = label in scene.change.trusted_labels
         if np.mean(near < len(rows)) < scattered + (0.35 if old else 0.18) * (together - scattered):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from securelearn_guard.model.arrays import Floats
+from securelearn_guard.arrays import Floats
 
 LEAST_VALUES = 10  # a column with fewer is a code or a count, and has no bulk to measure by
 MOST_SHARE = 0.1  # more known rows than this are a part of the column

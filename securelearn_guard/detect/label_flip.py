@@ -5,14 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from securelearn_guard.detect.hashes import lookup, pair
+from securelearn_guard.arrays import Floats, Hashes, Ints, logit
+from securelearn_guard.detect.evidence import Doubts
 from securelearn_guard.detect.labels.batch import Batch
 from securelearn_guard.detect.labels.flips import own
 from securelearn_guard.detect.teacher import Seen, Teacher
-from securelearn_guard.model.arrays import Floats, Hashes, Ints
-from securelearn_guard.model.change import Change
-from securelearn_guard.model.evidence import Doubts
-from securelearn_guard.model.odds import logit
+from securelearn_guard.diff.change import Change
+from securelearn_guard.diff.hashing import lookup, pair
 
 SLIP = 0.004  # no label fits worse than this
 TO_UNKNOWN = 1.0  # log odds against moving a trusted row to a class that was not learnt; a few rows may move
@@ -30,7 +29,7 @@ class LabelFlip:
     @classmethod
     def fit(cls, teacher: Teacher, batch: Batch | None, change: Change, min_vote: float) -> Self:
         rows, origins = change.reviewed[change.origins >= 0], change.origins[change.origins >= 0]
-        edited, firsts = np.unique(pair(change.prints[rows], change.labels[rows]), return_index=True)
+        edited, firsts = np.unique(pair(change.row_hashes[rows], change.labels[rows]), return_index=True)
         old = teacher.taught.codes[change.trusted_labels[origins[firsts]]]
         return cls(teacher, batch, min_vote, edited, np.r_[old, -1])
 
@@ -59,7 +58,7 @@ class LabelFlip:
         """How much likelier the features are under the old label than under the new, whatever their sizes."""
         if not len(self.edited):
             return np.zeros(len(seen.labels), np.float32)
-        old = self.old_labels[lookup(self.edited, pair(seen.rows.prints, seen.rows.labels))]
+        old = self.old_labels[lookup(self.edited, pair(seen.rows.row_hashes, seen.rows.labels))]
         fits = seen.chances / self.teacher.taught.mix[:, None] + SLIP
         # An old label that was never learnt, such as a misspelling, fits no better than chance.
         odds = np.log(np.where(old >= 0, own(fits, old), 0.5) / own(fits, seen.labels))

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
+from securelearn_guard.arrays import Array, Floats, Mask
+from securelearn_guard.detect.evidence import Pattern
 from securelearn_guard.detect.fences import NINES, upper_limit
 from securelearn_guard.detect.rule import Finder, Scene
 from securelearn_guard.detect.teacher import Seen
 from securelearn_guard.encode.parts import is_wide, without_gaps
 from securelearn_guard.encode.projection import Projection
-from securelearn_guard.model.arrays import Array, Floats, Mask
-from securelearn_guard.model.evidence import Pattern
 
 RULE = "outlier"
 CELL_STRETCH = 2.5

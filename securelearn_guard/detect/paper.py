@@ -5,18 +5,17 @@ from typing import Self
 
 import numpy as np
 
+from securelearn_guard.arrays import SURE, Floats, Ints
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.detect.hashes import lookup, pair
+from securelearn_guard.detect.evidence import Doubts, Pattern
 from securelearn_guard.detect.outlier import RULE
 from securelearn_guard.detect.scores import Scores
 from securelearn_guard.detect.signals.neighbours import Index, tally
+from securelearn_guard.diff.change import Change, Rows, Sample
+from securelearn_guard.diff.hashing import lookup, pair
 from securelearn_guard.encode.encoder import Encoder
 from securelearn_guard.encode.numbers import Standard
 from securelearn_guard.errors import InputError
-from securelearn_guard.model.arrays import Floats, Ints
-from securelearn_guard.model.change import Change, Rows, Sample
-from securelearn_guard.model.evidence import Doubts, Pattern
-from securelearn_guard.model.odds import SURE
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +33,7 @@ class Paper:
         known = sample.known
         if len(known) < 2:
             raise InputError("too little to check: a vote takes at least two labelled rows")
-        known = known.take(np.argsort(pair(known.prints, known.labels), kind="stable"))
+        known = known.take(np.argsort(pair(known.row_hashes, known.labels), kind="stable"))
         encoder, encoded = Encoder.fit(known.features, None)
         standard = Standard.fit(known.features.numbers)
         index = Index.fit(encoded.points, exact=True)
@@ -53,7 +52,7 @@ class Paper:
         return self.encoder(rows.features).points
 
     def neighbours(self, rows: Rows, k: int) -> Ints:
-        own = lookup(pair(self.known.prints, self.known.labels), pair(rows.prints, rows.labels))
+        own = lookup(pair(self.known.row_hashes, self.known.labels), pair(rows.row_hashes, rows.labels))
         return self.index.search(self.points(rows), k, own if self.audit else None)
 
     def chances(self, rows: Rows) -> Floats:

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from securelearn_guard.arrays import Mask
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.detect.copies import Copies
+from securelearn_guard.detect.evidence import Pattern
 from securelearn_guard.detect.labels.batch import Batch
 from securelearn_guard.detect.teacher import Seen, Teacher
-from securelearn_guard.model.arrays import Mask
-from securelearn_guard.model.change import Change, Sample
-from securelearn_guard.model.evidence import Pattern
+from securelearn_guard.diff.change import Change, Sample
 
 
 @dataclass(frozen=True, eq=False)

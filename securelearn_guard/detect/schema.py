@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from securelearn_guard.model.arrays import Ints, count_codes
-from securelearn_guard.model.change import Change, Schema, fold
-from securelearn_guard.model.result import Notice
+from securelearn_guard.arrays import Ints, count_codes
+from securelearn_guard.diff.change import Change, Schema
+from securelearn_guard.formats.table import normalize_label
 from securelearn_guard.phrases import first_of
+from securelearn_guard.result import Notice
 
 RULE = "schema"
 NAMED = 5
@@ -59,7 +60,7 @@ def _digits(name: str) -> list[str]:
 def _spellings(schema: Schema) -> Iterator[str]:
     variants: defaultdict[str, list[str]] = defaultdict(list)
     for spelling in sorted({*schema.spellings, *schema.trusted_spellings}):
-        variants[fold(spelling)].append(spelling)
+        variants[normalize_label(spelling)].append(spelling)
     mixed = [
         " = ".join(f'"{each}"' for each in group)
         for group in variants.values()

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from securelearn_guard.model.arrays import Ints, Mask
-from securelearn_guard.model.evidence import Doubts
+from securelearn_guard.arrays import Ints, Mask
+from securelearn_guard.detect.evidence import Doubts
 
 
 @dataclass(frozen=True, eq=False)

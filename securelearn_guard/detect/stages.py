@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from securelearn_guard.arrays import Ints
 from securelearn_guard.config.settings import Method, Settings
 from securelearn_guard.detect.calibrated import Calibrated
 from securelearn_guard.detect.copies import novelty
+from securelearn_guard.detect.evidence import Evidence
 from securelearn_guard.detect.paper import Paper
 from securelearn_guard.detect.scores import Scores
 from securelearn_guard.detect.teacher import LEAST_CLASS
+from securelearn_guard.diff.change import Change, Rows, Sample
 from securelearn_guard.encode.parts import WIDE
-from securelearn_guard.model.arrays import Ints
-from securelearn_guard.model.change import Change, Rows, Sample
-from securelearn_guard.model.evidence import Evidence
-from securelearn_guard.model.result import Notice
 from securelearn_guard.phrases import listed
+from securelearn_guard.result import Notice
 from securelearn_guard.threads import serial_blas
 
 __all__ = ["Fitted", "Scores", "can_teach", "fit", "merge", "sample_size", "score"]

@@ -5,17 +5,17 @@ from typing import Self
 
 import numpy as np
 
-from securelearn_guard.detect.hashes import lookup, pair
+from securelearn_guard.arrays import Floats, Hashes, Ints, first_rows
 from securelearn_guard.detect.labels.aimed import with_aimed
 from securelearn_guard.detect.labels.flips import own
 from securelearn_guard.detect.labels.lesson import Lesson
 from securelearn_guard.detect.labels.patches import without_patches
 from securelearn_guard.detect.labels.reversal import without_far_end
 from securelearn_guard.detect.signals.panel import Opinions, Training
+from securelearn_guard.diff.change import Rows, Sample
+from securelearn_guard.diff.hashing import lookup, pair
 from securelearn_guard.encode.encoder import Encoder
 from securelearn_guard.errors import InputError
-from securelearn_guard.model.arrays import Floats, Hashes, Ints, first_rows
-from securelearn_guard.model.change import Rows, Sample
 
 LEAST_CLASS = 3  # different rows of a class, below which nothing can be learnt of it
 
@@ -27,13 +27,13 @@ class Known:
     rows: Rows
     classes: Ints  # those large enough to learn, as positions in `Change.classes`
     codes: Ints  # the reverse; -1 for the others, and last for no label
-    prints: Hashes  # of each point, ascending
+    row_hashes: Hashes  # of each point, ascending
     firsts: Ints  # a row for each point
     points: Ints  # the point of each row
 
     @classmethod
     def of(cls, rows: Rows, classes: int) -> Self:
-        different = first_rows(pair(rows.prints, rows.labels))
+        different = first_rows(pair(rows.row_hashes, rows.labels))
         sizes = np.bincount(rows.labels[different], minlength=classes)
         learnt = np.flatnonzero(sizes >= LEAST_CLASS)
         if len(learnt) < 2:
@@ -43,7 +43,7 @@ class Known:
         codes = np.full(classes + 1, -1)
         codes[learnt] = np.arange(len(learnt))
         rows = rows.take(np.flatnonzero(codes[rows.labels] >= 0))
-        return cls(rows, learnt, codes, *np.unique(rows.prints, return_index=True, return_inverse=True))
+        return cls(rows, learnt, codes, *np.unique(rows.row_hashes, return_index=True, return_inverse=True))
 
     @property
     def labels(self) -> Ints:
@@ -54,12 +54,12 @@ class Known:
     def mix(self) -> Floats:
         """Each class's share of the points."""
         return np.bincount(self.labels, minlength=len(self.classes)).clip(0.5).astype(np.float32) / len(
-            self.prints
+            self.row_hashes
         )
 
     def shares(self) -> Floats:
         """Classes x points."""
-        counts = np.zeros((len(self.classes), len(self.prints)), np.float32)
+        counts = np.zeros((len(self.classes), len(self.row_hashes)), np.float32)
         np.add.at(counts, (self.codes[self.rows.labels], self.points), 1)
         return counts / counts.sum(0)
 
@@ -103,7 +103,7 @@ class Teacher:
         return cls(known, encoder, next(lessons, plain), audit)
 
     def see(self, rows: Rows) -> Seen:
-        own = lookup(self.taught.prints, rows.prints)
+        own = lookup(self.taught.row_hashes, rows.row_hashes)
         opinions = self.lesson.left_out.take(own)
         if len(fresh := np.flatnonzero(own < 0)):
             formed = self.lesson.panel(self.encoder(rows.features.take(fresh)))
@@ -113,7 +113,9 @@ class Teacher:
 
     def imagine(self, rows: Rows) -> Floats:
         """The chance of each label, for rows whose features were altered after their prints were taken."""
-        opinions = self.lesson.panel(self.encoder(rows.features), lookup(self.taught.prints, rows.prints))
+        opinions = self.lesson.panel(
+            self.encoder(rows.features), lookup(self.taught.row_hashes, rows.row_hashes)
+        )
         return self.lesson.labelled(self.lesson.stack(opinions.signals))
 
     @property
@@ -124,7 +126,7 @@ class Teacher:
         return self.encoder(rows.features).points
 
     def neighbours(self, rows: Rows, k: int) -> Ints:
-        own = lookup(self.taught.prints, rows.prints) if self.audit else None
+        own = lookup(self.taught.row_hashes, rows.row_hashes) if self.audit else None
         return self.taught.firsts[self.lesson.panel.index.search(self.points(rows), k, own)]
 
     def chances(self, rows: Rows) -> Floats:

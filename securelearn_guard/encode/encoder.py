@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from securelearn_guard.arrays import Floats, Ints
 from securelearn_guard.encode.parts import Encoded, Part, fit_parts
 from securelearn_guard.encode.projection import Projection
-from securelearn_guard.model.arrays import Floats, Ints
-from securelearn_guard.model.table import Features
+from securelearn_guard.formats.table import Features
 
 MOST_COORDINATES = 128
 MOST_MARKS = 1600

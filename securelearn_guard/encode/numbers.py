@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from securelearn_guard.model.arrays import Array, Floats, Ints, finite
+from securelearn_guard.arrays import Array, Floats, Ints, finite
 
 STEPS = 7  # eight bins follow a curve, and still hold enough rows each
 REACH = 4.0  # no cell may pull its row further than this many deviations

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from securelearn_guard.arrays import Array, Floats, finite
 from securelearn_guard.encode.numbers import Scale, Standard, Steps
 from securelearn_guard.encode.projection import Projection
 from securelearn_guard.encode.words import Terms, Vocabulary
-from securelearn_guard.model.arrays import Array, Floats, finite
-from securelearn_guard.model.table import Features
+from securelearn_guard.formats.table import Features
 
 WIDE = 200  # more numeric columns than this are one measurement, such as an image or an embedding
 COMPONENTS = 48

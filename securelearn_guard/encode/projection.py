@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from securelearn_guard.model.arrays import Array, Floats
+from securelearn_guard.arrays import Array, Floats
 
 FITTED_ROWS = 3000  # leading components settle long before this
 

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 import pyarrow.compute as pc
 
+from securelearn_guard.arrays import Floats, Ints
 from securelearn_guard.arrow import from_numpy, to_numpy
-from securelearn_guard.model.arrays import Floats, Ints
-from securelearn_guard.model.table import Words
+from securelearn_guard.formats.table import DictColumn
 
 LONGEST_TEXT = 20_000  # characters of a cell that are read
 
@@ -22,13 +22,13 @@ class Terms:
     values: list[str]
 
     @classmethod
-    def of_category(cls, column: Words) -> Self:
+    def of_category(cls, column: DictColumn) -> Self:
         rows = np.flatnonzero(column.codes >= 0)
         used, codes = np.unique(column.codes[rows], return_inverse=True)
         return cls(rows, codes, column.values.take(from_numpy(used)).to_pylist())
 
     @classmethod
-    def of_text(cls, column: Words) -> Self:
+    def of_text(cls, column: DictColumn) -> Self:
         rows = np.flatnonzero(column.codes >= 0)
         cells = pc.utf8_slice_codeunits(column.values.take(from_numpy(column.codes[rows])), 0, LONGEST_TEXT)
         pieces = pc.utf8_split_whitespace(cells)

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from sklearn.cluster import KMeans
 from sklearn.svm import LinearSVC
 
-from securelearn_guard.model.arrays import Floats, Ints
+from securelearn_guard.arrays import Floats, Ints
 
 Attack = Callable[[Floats, Ints, float, Generator], Ints]
 

@@ -7,10 +7,9 @@ import numpy as np
 from sklearn.datasets import load_breast_cancer
 from sklearn.preprocessing import scale
 
+from securelearn_guard.arrays import Floats, Ints
 from securelearn_guard.evaluate.attacks import outlier_oriented
-from securelearn_guard.evaluate.learners import train
-from securelearn_guard.evaluate.metrics import model_scores
-from securelearn_guard.model.arrays import Floats, Ints
+from securelearn_guard.evaluate.models import model_scores, train
 
 LABEL = "diagnosis"
 TEST_ROWS, FIRST_ROWS, HONEST_ROWS = 150, 150, 50

@@ -1,4 +1,6 @@
-"""GitHub's REST API, as far as the Action needs it."""
+"""GitHub's REST API, as far as the Action needs it, and its one comment on a pull request."""
+
+from __future__ import annotations
 
 import json
 import math
@@ -10,6 +12,7 @@ from http.client import HTTPException
 from itertools import count
 from typing import Any
 from urllib.error import HTTPError
+from urllib.parse import quote
 from urllib.request import Request, urlopen
 
 VERSION = "2022-11-28"  # the next one has no `merge_commit_sha`
@@ -102,3 +105,26 @@ class Api:
                 return json.load(response)
         except (OSError, HTTPException, ValueError) as error:
             raise ApiError(f"{method} {path}", error) from error
+
+
+def keep_comment(api: Api, number: int, name: str, text: str, *, create: bool) -> None:
+    """`name` tells apart several uses of the Action. Without `create`, only an earlier comment changes."""
+    marker = f"<!-- securelearn-guard: {quote(name)} -->\n"
+    marked = (it for it in api.items(f"issues/{number}/comments") if (it["body"] or "").startswith(marker))
+    if ours := next((comment for comment in marked if _is_ours(api, comment["user"])), None):
+        if ours["body"].strip() != (marker + text).strip():
+            api.send("PATCH", f"issues/comments/{ours['id']}", body=marker + text)
+    elif create:
+        api.send("POST", f"issues/{number}/comments", body=marker + text)
+
+
+def _is_ours(api: Api, author: Any) -> bool:
+    """Anyone can paste the marker, and could then edit the verdict that we wrote into their comment."""
+    if not author:
+        return False
+    try:
+        return bool(author["login"] == api.get("/user")["login"])
+    except ApiError as error:
+        if not error.is_forbidden:
+            raise
+        return bool(author["type"] == "Bot")  # a workflow's or an app's token may not ask who it is

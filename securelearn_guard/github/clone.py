@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from securelearn_guard.config.settings_file import parse_policy
+from securelearn_guard.config.policy_file import parse_policy
 from securelearn_guard.errors import PolicyError, VersionError
-from securelearn_guard.versions.git import Git
-from securelearn_guard.versions.stored import Stored
+from securelearn_guard.sources.git import Git
+from securelearn_guard.sources.trees import Stored
 
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules")
 _COMMIT = re.compile(r"[0-9a-f]{40,64}")

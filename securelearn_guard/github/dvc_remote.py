@@ -13,12 +13,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from securelearn_guard.errors import VersionError
-from securelearn_guard.model.job import Job
-from securelearn_guard.model.request import Request
-from securelearn_guard.pipeline.plan.jobs import Plan, plan
-from securelearn_guard.versions.dvc import Output
-from securelearn_guard.versions.git import Git
-from securelearn_guard.versions.stored import Stored
+from securelearn_guard.sources.dvc import Output
+from securelearn_guard.sources.git import Git
+from securelearn_guard.sources.job import Job, Request
+from securelearn_guard.sources.plan import Plan, plan
+from securelearn_guard.sources.trees import Stored
 
 _FETCH = """\
 import json, os, site, sys

@@ -1,14 +1,37 @@
-"""What the Action says below the report."""
+"""What the Action says below the report, and what it keeps out of a public log."""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from securelearn_guard.config.names import ACCEPTED_FILE
+from securelearn_guard.config.settings import ACCEPTED_FILE
 from securelearn_guard.github import clone
-from securelearn_guard.github.runner import Event, Inputs
-from securelearn_guard.model.job import Job
+from securelearn_guard.github.event import Event, Inputs
 from securelearn_guard.report.sarif import MAX_RUNS
-from securelearn_guard.versions.git import Git
-from securelearn_guard.versions.stored import Stored
+from securelearn_guard.result import FileResult, Finding, Notice
+from securelearn_guard.sources.git import Git
+from securelearn_guard.sources.job import Job
+from securelearn_guard.sources.trees import Stored
+
+_UNQUOTED = Notice("reading", "a note on how the file was read is withheld, since it may quote cells")
+
+
+def is_private(job: Job) -> bool:
+    elsewhere = any(source.store != "git" for source in (*job.shards, *(job.trusted or ())))
+    return elsewhere or (job.unpinned is not None and is_private(job.unpinned))
+
+
+def without_cells(result: FileResult) -> FileResult:
+    """Keeps counts, lines, and the names of columns and classes."""
+    warnings = dict.fromkeys(_UNQUOTED if it.rule == _UNQUOTED.rule else it for it in result.warnings)
+    return replace(result, findings=tuple(map(_bare, result.findings)), warnings=tuple(warnings))
+
+
+def _bare(finding: Finding) -> Finding:
+    flags = tuple(replace(flag, place=replace(flag.place, key=None)) for flag in finding.flags)
+    return replace(finding, evidence=(), flags=flags)
+
 
 NO_CHANGE = "No data set changed."
 REPORT_ONLY = "This job does not fail on the verdict, since the input report-only is set."

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from securelearn_guard.model.arrays import Floats, Ints
+from securelearn_guard.arrays import Floats, Ints
 
 DEPTH = 7
 BINS = 16

@@ -1,13 +1,54 @@
-"""Feature-oriented adversarial training: copies of rows near the decision boundary, slightly moved."""
+"""FORT, feature-oriented adversarial training: copies of rows near the decision boundary, slightly moved."""
 
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from securelearn_guard.config.settings import Fort
-from securelearn_guard.model.arrays import Array, Floats, Hashes, Ints, Mask
-from securelearn_guard.repair.models import Classifier, fit_model
+from securelearn_guard.arrays import Array, Floats, Hashes, Ints, Mask
+from securelearn_guard.config.settings import Fort, ModelKind
+from securelearn_guard.diff.change import Change, Rows
+from securelearn_guard.formats.table import DictColumn, Features
+from securelearn_guard.repair.forest import grow_forest
 from securelearn_guard.threads import in_chunks
+
+TREES = {"rf": 16, "dt": 1}
+
+
+class Classifier(Protocol):
+    def predict_proba(self, points: Floats) -> Floats: ...
+
+
+def fit_model(kind: ModelKind, points: Floats, labels: Ints) -> tuple[Classifier, Floats]:
+    """A model of standardized points, and each column's importance. Every label from 0 up must occur."""
+    if kind in TREES:
+        forest = grow_forest(points, labels, TREES[kind])
+        return forest, forest.importances
+    model = _fit_scikit_learn(kind, points, labels)
+    return model, _explained_variance(points, model.predict_proba(points))
+
+
+def _fit_scikit_learn(kind: ModelKind, points: Floats, labels: Ints) -> Classifier:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.naive_bayes import GaussianNB
+    from sklearn.neural_network import MLPClassifier
+
+    if kind == "gnb":
+        return GaussianNB(var_smoothing=1e-3).fit(points, labels)
+    network = MLPClassifier((64,), learning_rate_init=0.01, max_iter=40, random_state=0)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return network.fit(points, labels)
+
+
+def _explained_variance(points: Floats, chances: Floats) -> Floats:
+    """How much of each column's variance lies between the predicted classes."""
+    sizes = np.maximum(chances.sum(axis=0), 1)
+    return ((chances.T @ (points - points.mean(axis=0))) ** 2 / sizes[:, None]).sum(axis=0)
+
 
 MAX_CODES = 10  # a column with no more values than this holds codes or grades, and stays as it is
 # With one size of step, the copies of a common value would share a new one: the mark of a backdoor.
@@ -142,3 +183,51 @@ def _tidy(values: Floats, digits: int = 14) -> Floats:
     with np.errstate(all="ignore"):
         unit = 10.0 ** (digits - 1 - np.floor(np.log10(np.abs(values))))
         return np.where(np.isfinite(unit) & (unit >= 1), np.rint(values * unit) / unit, values)
+
+
+MIN_WORD_ROWS = 5
+
+WordValues = Mapping[str, Mapping[str, float]]  # column -> word -> the number that stands for it
+
+
+@dataclass(frozen=True)
+class Augmenter:
+    boundary: Boundary
+    words: WordValues
+
+    def rows(self, rows: Rows) -> tuple[Ints, Array]:
+        """The positions of the rows to copy, and the copies' numbers."""
+        sources, moved = self.boundary.rows(_matrix(rows.features, self.words), rows.labels, rows.row_hashes)
+        return sources, moved[:, : len(rows.features.number_names)]
+
+
+def choose_sample(change: Change, usable: Mask, width: int) -> Ints:
+    """By hash, so that row order changes nothing."""
+    rows, size = np.flatnonzero(usable), sample_size(width)
+    keys = change.row_hashes[rows] + change.labels[rows].astype(np.uint64)
+    lowest = np.argpartition(keys, size)[:size] if len(rows) > size else np.arange(len(rows))
+    return rows[lowest[np.argsort(keys[lowest])]]
+
+
+def learn_augmenter(sample: Rows, fort: Fort) -> Augmenter | None:
+    """None if no number can move."""
+    words = {name: _mean_labels(column, sample.labels) for name, column in sample.features.categories.items()}
+    boundary = learn_boundary(_matrix(sample.features, words), sample.labels, fort, fixed=len(words))
+    return Augmenter(boundary, words) if boundary else None
+
+
+def _mean_labels(column: DictColumn, labels: Ints) -> dict[str, float]:
+    """A word stands for its rows' mean label, which puts words of one class side by side."""
+    counts = np.bincount(column.codes + 1)[1:]
+    sums = np.bincount(column.codes + 1, labels)[1:]
+    common = np.flatnonzero(counts >= MIN_WORD_ROWS).tolist()
+    return {column.values[code].as_py(): sums[code] / counts[code] for code in common}
+
+
+def _matrix(features: Features, words: WordValues) -> Array:
+    columns = []
+    for name, values in words.items():
+        column = features.categories[name]
+        lookup = [values.get(word, np.nan) for word in column.values.to_pylist()]
+        columns.append(np.array([*lookup, np.nan])[column.codes])
+    return np.column_stack([features.numbers, *columns]) if columns else features.numbers

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from securelearn_guard.errors import InputError
 from securelearn_guard.files import sha256
-from securelearn_guard.model.review import Review
-from securelearn_guard.model.table import Edits, Table, Undo
-from securelearn_guard.repair.plan import Plan
+from securelearn_guard.formats.table import Edits, Table, Undo
+from securelearn_guard.repair.plan import RepairPlan
+from securelearn_guard.review import Review
 
 VERSION = 1
 LIST_VERSION = 1
@@ -39,7 +39,7 @@ def describe_check(review: Review) -> dict[str, Any]:
     }
 
 
-def describe_rows(table: Table, plan: Plan, edits: Edits) -> list[dict[str, Any]]:
+def describe_rows(table: Table, plan: RepairPlan, edits: Edits) -> list[dict[str, Any]]:
     names = [*table.labels.values.to_pylist(), None]
     lines = [None] * len(plan.rows) if table.lines is None else table.lines[plan.rows].tolist()
     columns = (plan.rows, plan.rules, plan.actions, table.labels.codes[plan.rows])

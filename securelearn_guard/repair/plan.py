@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from securelearn_guard.model.arrays import Array, Ints, Mask
-from securelearn_guard.model.change import Change
-from securelearn_guard.model.decision import Decision
+from securelearn_guard.arrays import Array, Ints, Mask
+from securelearn_guard.decide.decision import Decision
+from securelearn_guard.diff.change import Change
 
 
 @dataclass(frozen=True)
-class Plan:
+class RepairPlan:
     """One entry for each flagged row, in row order."""
 
     rows: Ints
@@ -24,7 +24,7 @@ class Plan:
         return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
 
-def plan_repair(change: Change, decision: Decision, holdout: Mask) -> Plan:
+def plan_repair(change: Change, decision: Decision, holdout: Mask) -> RepairPlan:
     rows, rules, suggested = _flagged(decision)
     old = change.labels[rows]
     origins = _origins(change)[rows]
@@ -37,7 +37,7 @@ def plan_repair(change: Change, decision: Decision, holdout: Mask) -> Plan:
         [held, restored, spared, relabelled], ["held_out", "restored", "spared", "relabelled"], "dropped"
     )
     labels = np.select([restored, relabelled], [trusted_labels, suggested], old)
-    return Plan(rows, rules, actions, labels, np.where(restored & altered, origins, -1))
+    return RepairPlan(rows, rules, actions, labels, np.where(restored & altered, origins, -1))
 
 
 def _flagged(decision: Decision) -> tuple[Ints, Array, Ints]:
@@ -61,7 +61,7 @@ def _trusted_state(change: Change, rows: Ints, origins: Ints) -> tuple[Ints, Mas
     labels, altered = np.full(len(rows), -1), np.zeros(len(rows), bool)
     labels[edited] = change.trusted_labels[origins[edited]]
     if not change.recomputed:
-        altered[edited] = change.trusted_prints[origins[edited]] != change.prints[rows[edited]]
+        altered[edited] = change.trusted_row_hashes[origins[edited]] != change.row_hashes[rows[edited]]
     return labels, altered
 
 

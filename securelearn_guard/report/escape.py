@@ -1,7 +1,12 @@
-"""Make text from a user's file safe wherever we print it."""
+"""Make text from a user's file safe wherever we print it, and build terminal output from it."""
+
+from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
 
 from securelearn_guard.phrases import shorten
 
@@ -55,3 +60,30 @@ def _quote(word: str) -> str:
 
 def _spell(byte: int) -> str:
     return chr(byte) if re.fullmatch(rb"[\w ./-]", bytes([byte])) else f"\\x{byte:02x}"
+
+
+class Lines:
+    def __init__(self, colour: bool) -> None:
+        self._colour = colour
+        self._lines: list[str] = []
+
+    def add(self, line: str = "", mark: str = "", **style: Any) -> None:
+        """Add a line, with the first `mark` in it (or all of it) in a style of `click.style`."""
+        line = terminal(line).rstrip()
+        if self._colour and style:
+            mark = terminal(mark) or line
+            line = line.replace(mark, click.style(mark, **style), 1)
+        self._lines.append(line)
+
+    def table(self, heading: str, rows: Sequence[Sequence[str]]) -> None:
+        """Add a blank line, a heading and aligned columns, unless there are no rows."""
+        if not rows:
+            return
+        self.add()
+        self.add(heading, bold=True)
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            self.add("  " + "  ".join(map(str.ljust, row, widths)))
+
+    def __str__(self) -> str:
+        return "".join(f"{line}\n" for line in self._lines)

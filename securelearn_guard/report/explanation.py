@@ -4,20 +4,19 @@ from collections import Counter
 
 import numpy as np
 
-from securelearn_guard.model.arrays import Array
-from securelearn_guard.model.context import Context
-from securelearn_guard.model.exhibit import Explanation, Specimens
-from securelearn_guard.phrases import shorten
-from securelearn_guard.report import commands, wording
-from securelearn_guard.report.escape import visible
-from securelearn_guard.report.lines import Lines
+from securelearn_guard.arrays import Array
+from securelearn_guard.explain.rows import DisplayRows, Explanation
+from securelearn_guard.phrases import number, shorten
+from securelearn_guard.report.escape import Lines, visible
+from securelearn_guard.report.render import Context
+from securelearn_guard.report.wording import locate, question, remedies, where
 
 WIDTH = 110
 SHADES = " .-+*%@"
 MAX_PICTURE_WIDTH = 32
 
 # The row and its neighbours: each one's name, and where its values are.
-Lineup = list[tuple[str, Specimens, int]]
+Lineup = list[tuple[str, DisplayRows, int]]
 
 
 def render(case: Explanation, context: Context) -> str:
@@ -33,7 +32,7 @@ def render(case: Explanation, context: Context) -> str:
         show = _cells if case.comparison.rows.thumbnails is None else _pictures
         out.table(f"Beside the nearest {kind}:", show(_lineup(case)))
     if case.flag:
-        out.table("Next:", commands.remedies(case.result, context, case.flag.place))
+        out.table("Next:", remedies(case.result, context, case.flag.place))
     return str(out)
 
 
@@ -45,14 +44,14 @@ def _verdict(out: Lines, case: Explanation) -> None:
     if flag and flag.suggested_label is not None:
         claim += f', looks like "{flag.suggested_label}"'
     status = f"flagged by {flag.rule}, score {flag.score:.2f}" if flag else _why_not_flagged(case)
-    out.add(f"{wording.where(place)}: {claim}", claim, bold=True)
+    out.add(f"{where(place)}: {claim}", claim, bold=True)
     out.add(f"  {status}", status, fg="red" if flag else "green")
     if case.finding and len(case.finding.flags) > 1:
         out.add(f"  one of a pattern: {case.finding.summary}")
     if case.finding and flag and flag.rule != "label-flip":
         for line in case.finding.evidence:
             out.add(f"    {line}")
-    out.add(f"  {wording.question(case.result)}", dim=True)
+    out.add(f"  {question(case.result)}", dim=True)
 
 
 def _why_not_flagged(case: Explanation) -> str:
@@ -79,8 +78,8 @@ def _extremes(case: Explanation) -> list[tuple[str, ...]]:
     rows = [
         (
             each.column,
-            wording.number(each.value),
-            f"{wording.number(each.low)} to {wording.number(each.high)}",
+            number(each.value),
+            f"{number(each.low)} to {number(each.high)}",
         )
         for each in case.extremes
     ]
@@ -102,7 +101,7 @@ def _traits(case: Explanation) -> list[tuple[str, ...]]:
 def _lineup(case: Explanation) -> Lineup:
     comparison, neighbours = case.comparison, case.comparison.neighbours
     homes = comparison.rows.places[0].path, case.result.against
-    others = [(wording.locate(neighbours.places[i], *homes), neighbours, i) for i in comparison.nearest[0]]
+    others = [(locate(neighbours.places[i], *homes), neighbours, i) for i in comparison.nearest[0]]
     return [("this row", comparison.rows, 0), *others]
 
 

@@ -1,19 +1,36 @@
 """A data set's history, for the terminal or as JSON."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
-from securelearn_guard.model.context import Context
-from securelearn_guard.model.history import Step
-from securelearn_guard.model.result import FileResult
 from securelearn_guard.phrases import counted, shorten
 from securelearn_guard.report import wording
-from securelearn_guard.report.commands import command
+from securelearn_guard.report.escape import Lines
 from securelearn_guard.report.json import SCHEMA_VERSION, file_entry
-from securelearn_guard.report.lines import Lines
+from securelearn_guard.report.render import Context
 from securelearn_guard.report.text import COLOURS
+from securelearn_guard.report.wording import command
+from securelearn_guard.result import FileResult
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    date: str
+    author: str
+    subject: str
+
+
+@dataclass(frozen=True)
+class Step:
+    commit: Commit
+    alone: FileResult  # against its parent
+    so_far: FileResult | None  # against the version that the history starts from; None for that version
+
 
 HEADINGS = ("commit", "date", "rows", "reviewed", "FDR alone", "FDR so far", "subject")
 

@@ -5,9 +5,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from securelearn_guard.model.context import Context
-from securelearn_guard.model.result import FileResult, Flag, Notice
+from securelearn_guard.report.render import Context
 from securelearn_guard.report.wording import overall
+from securelearn_guard.result import FileResult, Flag, Notice
 
 SCHEMA_VERSION = 1
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from securelearn_guard.model.context import Context
-from securelearn_guard.model.result import FileResult
 from securelearn_guard.report import text, wording
 from securelearn_guard.report.escape import terminal
+from securelearn_guard.report.render import Context
+from securelearn_guard.result import FileResult
 
 NAME = "securelearn-guard"
 TAGS = {"pass": "system-out", "fail": "failure", "error": "error"}

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from securelearn_guard.model.context import Context
-from securelearn_guard.model.result import FileResult, Finding
 from securelearn_guard.phrases import shorten
 from securelearn_guard.report import wording
-from securelearn_guard.report.commands import next_steps
 from securelearn_guard.report.escape import MAX_SENTENCE, markdown
+from securelearn_guard.report.render import Context
+from securelearn_guard.report.wording import next_steps
+from securelearn_guard.result import FileResult, Finding
 
 # GitHub refuses a comment of over 65,536 characters. The rest is for the Action's own lines.
 MAX_BYTES = 60_000

@@ -1,10 +1,25 @@
 """The table of report formats. Each is a module with `render(results, context) -> str`, loaded on use."""
 
-from collections.abc import Sequence
-from importlib import import_module
+from __future__ import annotations
 
-from securelearn_guard.model.context import Context
-from securelearn_guard.model.result import FileResult
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from securelearn_guard.result import FileResult
+
+if TYPE_CHECKING:
+    from securelearn_guard.explain.html_data import HtmlData
+
+
+@dataclass(frozen=True)
+class Context:
+    program: str = "securelearn-guard"  # how the user can call us; a hook's copy is not on their PATH
+    options: tuple[str, ...] = ()  # the user's own, such as ("--label", "y"), repeated in suggested commands
+    colour: bool = False
+    exhibits: Mapping[str, HtmlData] = field(default_factory=dict)  # by `FileResult.path`, for the HTML page
+
 
 FORMATS = ("text", "json", "markdown", "html", "sarif", "github", "junit")
 

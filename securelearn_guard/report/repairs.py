@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from securelearn_guard.model.tally import Action, Tally
 from securelearn_guard.phrases import counted
-from securelearn_guard.report.escape import shell
-from securelearn_guard.report.lines import Lines
+from securelearn_guard.report.escape import Lines, shell
 from securelearn_guard.report.wording import question
+from securelearn_guard.result import Action, RepairCounts
 
 if TYPE_CHECKING:
-    from securelearn_guard.model.review import Review
+    from securelearn_guard.review import Review
 
 DONE: Mapping[Action, str] = {
     "relabelled": "relabelled",
@@ -27,7 +26,7 @@ LEFT: Mapping[Action, str] = {
 
 def render(
     review: Review,
-    tally: Tally,
+    tally: RepairCounts,
     outputs: Mapping[str, str],
     steps: Mapping[str, Sequence[str]],
     *,
@@ -44,13 +43,13 @@ def render(
     return str(out)
 
 
-def headline(tally: Tally) -> str:
+def headline(tally: RepairCounts) -> str:
     done = [f"{counted(tally[action], 'row')} {words}" for action, words in DONE.items() if tally[action]]
     added = f"; {counted(tally['fort'], 'FORT row')} appended" if tally["fort"] else ""
     return (", ".join(done) or "no row was repaired") + added
 
 
-def remarks(review: Review, tally: Tally, fort: bool) -> Iterator[str]:
+def remarks(review: Review, tally: RepairCounts, fort: bool) -> Iterator[str]:
     for action, reason in LEFT.items():
         if tally[action]:
             yield f"{counted(tally[action], 'flagged row')} left unchanged: {reason}"

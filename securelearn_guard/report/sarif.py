@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from securelearn_guard.model.context import Context
-from securelearn_guard.model.result import FileResult
-from securelearn_guard.report.annotations import Annotation, annotations
 from securelearn_guard.report.escape import message
+from securelearn_guard.report.github import Annotation, annotate
+from securelearn_guard.report.render import Context
+from securelearn_guard.result import FileResult
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 MAX_RESULTS = 5_000  # as many as GitHub shows
@@ -55,7 +55,7 @@ def _document(runs: list[dict[str, Any]]) -> str:
 
 
 def _run(results: Sequence[FileResult]) -> dict[str, Any]:
-    notes = annotations(results)[:MAX_RESULTS]
+    notes = annotate(results)[:MAX_RESULTS]
     errors = [{"level": "error", "message": _message(it.error.split("\n"))} for it in results if it.error]
     rules = dict.fromkeys([*RULES, *(note.rule for note in notes)])
     return {

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from securelearn_guard.model.context import Context
-from securelearn_guard.model.result import FileResult, Finding
 from securelearn_guard.report import wording
-from securelearn_guard.report.commands import next_steps
-from securelearn_guard.report.lines import Lines
+from securelearn_guard.report.escape import Lines
+from securelearn_guard.report.render import Context
+from securelearn_guard.report.wording import next_steps
+from securelearn_guard.result import FileResult, Finding
 
 FINDINGS_SHOWN = 5
 HINTS = {"report": "(open it in a browser)"}

@@ -1,10 +1,59 @@
 """Phrases that several formats share. Nothing here is escaped yet."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Sequence
 
-from securelearn_guard.model.result import FileResult, Finding, Flag, Place, Verdict
 from securelearn_guard.phrases import counted, first_of
+from securelearn_guard.report.escape import shell
+from securelearn_guard.report.render import Context
+from securelearn_guard.result import FileResult, Finding, Flag, Place, Verdict
+
+FEW_ROWS = 50  # so many can still be looked at, and accepted, one by one
+
+
+def command(context: Context, name: str, path: str, *arguments: str) -> str:
+    file = f"./{path}" if path.startswith("-") else path
+    return shell([context.program, name, file, *context.options, *arguments])
+
+
+def within(context: Context, name: str, place: Place) -> str:
+    """A command on the file or array that holds this place. It lacks only the rows."""
+    return command(context, name, place.path, *(("--array", place.array) if place.array else ()))
+
+
+def selector(place: Place) -> tuple[str, int]:
+    return ("--row", place.row) if place.line is None else ("--line", place.line)
+
+
+def explain(context: Context, place: Place) -> str:
+    return "{} {} {}".format(within(context, "explain", place), *selector(place))
+
+
+def accept(context: Context, place: Place) -> str:
+    return '{} {} {} --reason "row verified"'.format(within(context, "accept", place), *selector(place))
+
+
+def remedies(result: FileResult, context: Context, place: Place) -> list[tuple[str, str]]:
+    accept_all = command(context, "accept", result.path, "--all", "--reason", "rows verified")
+    return [
+        ("keep a row you verified", accept(context, place)),
+        *([("or all, if you verified them", accept_all)] if len(result.flags) > FEW_ROWS else []),
+        ("repair the other flagged rows", command(context, "sanitize", result.path, "--in-place")),
+    ]
+
+
+def next_steps(result: FileResult, context: Context) -> list[tuple[str, str]]:
+    """What to do about a failed check: each purpose, and its command."""
+    if result.verdict != "fail" or not result.findings:
+        return []
+    place = result.findings[0].flags[0].place
+    steps = [("see why a row was flagged", explain(context, place)), *remedies(result, context, place)]
+    if "sanitized" not in result.outputs:
+        steps.append(("or write a sanitized copy", command(context, "sanitize", result.path)))
+    return steps
+
 
 REASONS_PER_RULE = 3
 _WORST_FIRST: tuple[Verdict, ...] = ("error", "fail")
@@ -13,13 +62,6 @@ _WORST_FIRST: tuple[Verdict, ...] = ("error", "fail")
 def overall(results: Sequence[FileResult]) -> Verdict:
     verdicts = {result.verdict for result in results}
     return next((verdict for verdict in _WORST_FIRST if verdict in verdicts), "pass")
-
-
-def number(value: float) -> str:
-    """A cell's value, short enough to read and never with an exponent in the everyday range."""
-    if value != value:
-        return ""
-    return f"{value:.2f}".rstrip("0").rstrip(".") if 100 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def rate(value: float) -> str:

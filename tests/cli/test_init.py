@@ -3,7 +3,7 @@ import random
 import pytest
 import yaml
 
-from securelearn_guard.pipeline.propose import as_data_sets
+from securelearn_guard.discover import as_data_sets
 from tests.support.changes import FAILED, POLICY, gist, staged
 from tests.support.data import POISONED, TRUSTED, flip, sample
 

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from securelearn_guard.cli import progress
+from securelearn_guard.cli.console import progress
 
 
 class Screen(io.StringIO):
@@ -23,7 +23,7 @@ def shown(monkeypatch, *, is_terminal, patience, wait):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr("sys.stderr", screen)
     monkeypatch.setattr(progress, "PATIENCE", patience)
-    with progress.progress() as tell:
+    with progress() as tell:
         tell("reading \x1b[2J.csv")
         screen.painted.wait(wait)
     return screen.getvalue()

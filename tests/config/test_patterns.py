@@ -1,7 +1,7 @@
 import pytest
 
-from securelearn_guard.config.patterns import Pattern
-from securelearn_guard.pipeline.plan.scope import takes
+from securelearn_guard.config.policy_file import PathPattern
+from securelearn_guard.sources.scope import takes
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ from securelearn_guard.pipeline.plan.scope import takes
     ],
 )
 def test_what_a_path_in_the_policy_takes(pattern, path, expected):
-    assert takes(Pattern(pattern), path) == expected
+    assert takes(PathPattern(pattern), path) == expected
 
 
 @pytest.mark.parametrize(
@@ -31,4 +31,4 @@ def test_what_a_path_in_the_policy_takes(pattern, path, expected):
     [("data/raw/*.csv", True), ("data", True), ("**/a.csv", True), ("data/*.csv", False), ("docs", False)],
 )
 def test_which_patterns_reach_into_a_folder(pattern, expected):
-    assert Pattern(pattern).reaches("data/raw") == expected
+    assert PathPattern(pattern).reaches("data/raw") == expected

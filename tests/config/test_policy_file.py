@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from securelearn_guard.config import schema
+from securelearn_guard.config.policy_file import override, parse_policy
 from securelearn_guard.config.settings import Fort, Knn, Outliers, Policy, ReadOptions, Settings
-from securelearn_guard.config.settings_file import override, parse_policy
 from securelearn_guard.errors import PolicyError
 from tests.support import PROJECT
 

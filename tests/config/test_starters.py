@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from securelearn_guard.config.starters import Origin, hook_entry, with_hook
-from securelearn_guard.read.formats import FORMATS
+from securelearn_guard.formats.paths import FORMATS
 from tests.support import PROJECT
 
 ENTRY = hook_entry(Origin("https://example.invalid/guard", "v1"))

@@ -1,8 +1,8 @@
 import pytest
 
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.model.evaluation import Cell, Evaluation, Experiment, Spread
-from securelearn_guard.report.evaluation.answer import answers
+from securelearn_guard.evaluate.experiment import Cell, Evaluation, Experiment, Spread
+from securelearn_guard.evaluate.report import answers
 
 RATES = (0.05, 0.1, 0.2)
 

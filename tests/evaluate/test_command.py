@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
 
-from securelearn_guard.model.evaluation import METRICS
+from securelearn_guard.evaluate.experiment import METRICS
 from tests.support.data import TRUSTED, Data, sample
 
 SLICE = ("--attack", "rlpa", "--rate", "20%", "--seeds", "1", "--jobs", "1")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from securelearn_guard.evaluate.metrics import DROPPED, defence_scores, model_scores
+from securelearn_guard.evaluate.models import DROPPED, defence_scores, model_scores
 
 
 @pytest.mark.parametrize("seed", range(5))

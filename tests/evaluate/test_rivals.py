@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from securelearn_guard.evaluate.metrics import defence_scores
-from securelearn_guard.evaluate.rivals import PENALTY, RIVALS, added_loss, paudice
+from securelearn_guard.evaluate.baselines import PENALTY, RIVALS, added_loss, paudice
+from securelearn_guard.evaluate.models import defence_scores
 from tests.support.data import flip, sample
 
 

@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.evaluate.metrics import DROPPED
-from securelearn_guard.model.evaluation import DEFENCES, Experiment, Trial
-from securelearn_guard.model.job import Job
-from securelearn_guard.pipeline.evaluate.subject import Subject, in_memory
-from securelearn_guard.pipeline.evaluate.trial import poison
+from securelearn_guard.evaluate.dataset import EvalDataset, in_memory
+from securelearn_guard.evaluate.experiment import DEFENCES, Experiment, Trial
+from securelearn_guard.evaluate.models import DROPPED
+from securelearn_guard.evaluate.run import poison
+from securelearn_guard.sources.job import Job
 from tests.support.data import Data, sample
 
 
 def subject_of(*parts, most=5000):
     shards = tuple(in_memory(f"{index}.csv", part.csv().encode()) for index, part in enumerate(parts))
-    return Subject.sample(Job("*.csv", shards, Settings()), most)
+    return EvalDataset.sample(Job("*.csv", shards, Settings()), most)
 
 
 @pytest.fixture(scope="module")

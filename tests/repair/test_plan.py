@@ -1,9 +1,9 @@
 import numpy as np
 
-from securelearn_guard.model.change import Change
-from securelearn_guard.model.decision import Decision, Group
-from securelearn_guard.model.result import Estimate
+from securelearn_guard.decide.decision import Decision, Group
+from securelearn_guard.diff.change import Change
 from securelearn_guard.repair.plan import plan_repair
+from securelearn_guard.result import Estimate
 
 
 def plan(labels, suggested, *, trusted=None, altered=(), held=(), recomputed=False):
@@ -13,9 +13,9 @@ def plan(labels, suggested, *, trusted=None, altered=(), held=(), recomputed=Fal
         audit=trusted is None,
         classes=("a", "b", "c"),
         labels=np.array(labels),
-        prints=(rows + 100 * np.isin(rows, altered)).astype(np.uint64),
+        row_hashes=(rows + 100 * np.isin(rows, altered)).astype(np.uint64),
         trusted_labels=np.array(trusted or (), int),
-        trusted_prints=known.astype(np.uint64),
+        trusted_row_hashes=known.astype(np.uint64),
         reviewed=rows,
         origins=np.where(np.isin(rows, known), rows, -1),
         removed=rows[:0],

@@ -197,7 +197,7 @@ def test_in_place_mends_unstaged_work_and_leaves_the_index_alone(repo):
 
 
 def test_in_place_refuses_a_file_that_was_saved_meanwhile(guard, tmp_path, monkeypatch):
-    from securelearn_guard.pipeline import sanitize
+    from securelearn_guard.repair import sanitize
 
     path, rewrite = NOISY.save(tmp_path / "train.csv"), sanitize.rewrite
     monkeypatch.setattr(sanitize, "rewrite", lambda *args: HONEST.save(path) and rewrite(*args))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.model.result import ChangeCounts, Estimate, FileResult, Finding, Flag, Notice, Place
+from securelearn_guard.result import ChangeCounts, Estimate, FileResult, Finding, Flag, Notice, Place
 
 PATH = "data/loans.csv"
 HOSTILE = "::error::<img src=x onerror=alert(1)></script>\n\x1b[31m @octocat ##[group] | `$(id)` **\"b'**"

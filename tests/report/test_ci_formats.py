@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from securelearn_guard.config.settings import RULE_LEVELS
-from securelearn_guard.model.result import Notice
 from securelearn_guard.report.render import render
 from securelearn_guard.report.sarif import RULES
+from securelearn_guard.result import Notice
 from tests.report.examples import BROKEN, FAILED, NASTY, PASSED, PATH, finding
 from tests.support.data import POISONED, TRUSTED
 

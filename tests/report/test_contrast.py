@@ -2,9 +2,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from securelearn_guard.model.change import Rows
-from securelearn_guard.model.table import Features, Words
-from securelearn_guard.report.contrast import contrast, extremes
+from securelearn_guard.diff.change import Rows
+from securelearn_guard.explain.contrast import contrast, extremes
+from securelearn_guard.formats.table import DictColumn, Features
 
 CLASSES = ("repaid", "defaulted")
 LABELS = np.arange(200) % 2
@@ -13,7 +13,7 @@ NOISE = np.random.default_rng(0).normal(size=200)
 
 def words(cells):
     values, codes = np.unique(cells, return_inverse=True)
-    return Words(codes, pa.array(values))
+    return DictColumn(codes, pa.array(values))
 
 
 def table(categories=None, texts=None, image_shape=None, **numbers):

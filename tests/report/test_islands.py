@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
 
-from securelearn_guard.report.islands import ASPECT, islands
+from securelearn_guard.explain.html_data import ASPECT, class_map
 
 
 @pytest.mark.parametrize("classes", [2, 3, 4, 5, 7, 12, 13, 60])
 def test_a_clear_row_lies_on_its_island_and_on_no_other(classes):
     labels = np.arange(300) % classes
-    centres, radius, places = islands(np.random.default_rng(0).normal(size=(300, 1)), np.eye(classes)[labels])
+    centres, radius, places = class_map(
+        np.random.default_rng(0).normal(size=(300, 1)), np.eye(classes)[labels]
+    )
     distances = np.linalg.norm((places[:, None] - centres) / [1, ASPECT], axis=2)
     np.testing.assert_array_equal(distances <= radius, np.eye(classes, dtype=bool)[labels])
     assert places.min() > 0 and places.max() < 1

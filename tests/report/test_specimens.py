@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from securelearn_guard.model.table import Features
-from securelearn_guard.report.specimens import thumbnails
+from securelearn_guard.explain.rows import thumbnails
+from securelearn_guard.formats.table import Features
 
 
 @pytest.mark.parametrize("channels_first", [False, True])

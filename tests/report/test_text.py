@@ -7,9 +7,8 @@ from pathlib import Path
 import click
 import pytest
 
-from securelearn_guard.model.context import Context
-from securelearn_guard.model.result import Estimate, Notice
-from securelearn_guard.report.render import render
+from securelearn_guard.report.render import Context, render
+from securelearn_guard.result import Estimate, Notice
 from tests.report.examples import BROKEN, FAILED, NASTY, PASSED, finding
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from securelearn_guard.detect.hashes import lookup
+from securelearn_guard.arrays import Floats, Hashes, Ints, softmax
 from securelearn_guard.detect.labels.flips import (
     LEAST_RATE,
     MOST_AIMED_CLASSES,
@@ -19,8 +19,7 @@ from securelearn_guard.detect.labels.flips import (
 from securelearn_guard.detect.labels.lesson import Lesson
 from securelearn_guard.detect.signals.neighbours import Index
 from securelearn_guard.detect.teacher import Seen, Teacher
-from securelearn_guard.model.arrays import Floats, Hashes, Ints
-from securelearn_guard.model.odds import softmax
+from securelearn_guard.diff.hashing import lookup
 
 NEIGHBOURS = 40
 PATCHY_PRICE = 5.0  # in log likelihood
@@ -30,7 +29,7 @@ HARD, LEAST_TRUST = 0.7, 0.4  # a batch this much less clear than the trusted ro
 @dataclass(frozen=True, eq=False)
 class Batch:
     lesson: Lesson
-    prints: Hashes  # of its different rows, ascending
+    row_hashes: Hashes  # of its different rows, ascending
     rows: Ints  # those rows in the sample
     index: Index
     near: Ints
@@ -41,13 +40,15 @@ class Batch:
     @classmethod
     def fit(cls, teacher: Teacher, seen: Seen) -> Self:
         judged, lesson = np.flatnonzero(seen.labels >= 0), teacher.lesson
-        prints, firsts = np.unique(seen.rows.prints[judged], return_index=True)
+        row_hashes, firsts = np.unique(seen.rows.row_hashes[judged], return_index=True)
         rows, unchanged = judged[firsts], np.ones(len(seen.chances), np.float32)
         index = Index.fit(seen.opinions.points[rows])
         if not lesson.stack.weights.any():
-            return cls(lesson, prints, rows, index, np.zeros((0, 0), int), Even(LEAST_RATE), unchanged, 0)
+            return cls(lesson, row_hashes, rows, index, np.zeros((0, 0), int), Even(LEAST_RATE), unchanged, 0)
         if len(rows) < 2:
-            return cls(lesson, prints, rows, index, np.zeros((len(rows), 0), int), Even(0.05), unchanged, 1)
+            return cls(
+                lesson, row_hashes, rows, index, np.zeros((len(rows), 0), int), Even(0.05), unchanged, 1
+            )
         near = index.search(index.points, NEIGHBOURS, np.arange(len(rows)))
         chances, labels = lesson.labelled(seen.chances[:, rows]), seen.labels[rows]
         trust = np.clip(
@@ -58,11 +59,11 @@ class Batch:
         likelihood, flips = _best_account(even, tempered, labels, _close(near, len(rows)))
         remixed = Remixed.fit(chances, labels, teacher.taught.mix)
         if remixed(chances, labels).likelihood - remixed.price < likelihood:
-            return cls(lesson, prints, rows, index, near, flips, unchanged, trust)
+            return cls(lesson, row_hashes, rows, index, near, flips, unchanged, trust)
         # An honest batch can differ in its classes or in its features, so it gets the kinder reading.
         return cls(
             lesson,
-            prints,
+            row_hashes,
             rows,
             index,
             near,
@@ -76,7 +77,9 @@ class Batch:
         if isinstance(self.flips, Remixed):
             return self.flips(chances, seen.labels)
         if isinstance(self.flips, Patchy):
-            near = self.index.search(seen.opinions.points, NEIGHBOURS, lookup(self.prints, seen.rows.prints))
+            near = self.index.search(
+                seen.opinions.points, NEIGHBOURS, lookup(self.row_hashes, seen.rows.row_hashes)
+            )
             return self.flips(_temper(chances, self.trust), seen.labels, _close(near, len(self.rows)))
         return self.flips(_temper(chances, self.trust), seen.labels)
 

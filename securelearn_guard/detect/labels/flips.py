@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from securelearn_guard.model.arrays import Floats, Ints, Mask
+from securelearn_guard.arrays import Floats, Ints, Mask
 
 LEAST_RATE = 0.002  # even a clean batch is given room for a slip
 LOCAL = 0.9  # the weight of a row's neighbours against the overall rate

@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
+from securelearn_guard.arrays import Floats, Ints
 from securelearn_guard.detect.labels.flips import Aimed, Even, Patchy, Split
 from securelearn_guard.detect.labels.likelihood import Stack
 from securelearn_guard.detect.labels.stack import fit_even, fit_given
 from securelearn_guard.detect.signals.panel import Opinions, Panel, Training
 from securelearn_guard.detect.signals.ridge import Linear
-from securelearn_guard.model.arrays import Floats, Ints
 
 # Over the rows, the gain in log likelihood that it takes to believe in false labels.
 # Leave-one-out signals are noisy in a small table, and there the noise can pass for flips.

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from securelearn_guard.model.arrays import Floats
-from securelearn_guard.model.odds import expit, softmax
+from securelearn_guard.arrays import Floats, expit, softmax
 
 MOST_CELLS = 80_000  # classes x rows that a fit looks at
 MOST_BIASES = 32  # with more classes, each has too few rows for a bias of its own

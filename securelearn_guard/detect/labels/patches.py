@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from securelearn_guard.arrays import Floats, Mask
 from securelearn_guard.detect.labels.flips import Even, Patchy, Split, own
 from securelearn_guard.detect.labels.lesson import Lesson
 from securelearn_guard.detect.labels.stack import fit_even, fit_given
 from securelearn_guard.detect.signals.panel import Training
 from securelearn_guard.detect.signals.ridge import Linear
 from securelearn_guard.detect.signals.stiff import discriminants, fit_stiff, lags
-from securelearn_guard.model.arrays import Floats, Mask
 
 LEAST_PER_CLASS = 20  # rows; with fewer, the judge fits its own rows too well to convict others
 SETTLED = 0.75  # the panel is this sure of a label only where its class is at home

@@ -6,11 +6,11 @@ is purer than the label's real home, and lies where the overlap of the two class
 
 import numpy as np
 
+from securelearn_guard.arrays import Floats, Mask
 from securelearn_guard.detect.labels.flips import Patchy, own
 from securelearn_guard.detect.labels.lesson import Lesson
 from securelearn_guard.detect.signals.panel import Training
 from securelearn_guard.detect.signals.stiff import discriminants
-from securelearn_guard.model.arrays import Floats, Mask
 
 SLICES = 20
 LEAST_ROWS = 10 * SLICES

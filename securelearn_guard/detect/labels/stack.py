@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from securelearn_guard.arrays import Floats, Ints
 from securelearn_guard.detect.labels.flips import Even, best_rate, one_hot
 from securelearn_guard.detect.labels.likelihood import NONE, Likelihood, Stack
-from securelearn_guard.model.arrays import Floats, Ints
 
 FEW, MANY, MOST = -5.3, -1.7, -0.2  # rates as log odds: 0.005, 0.15 and 0.45
 SOFT, STEEP = 4, 24  # sums of weights to start from, since the loss has a minimum near each

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from securelearn_guard.model.arrays import Array, Floats, Ints
+from securelearn_guard.arrays import Array, Floats, Ints
 
 CELLS = 40
 CANDIDATES = 1024

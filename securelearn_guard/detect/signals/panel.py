@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from securelearn_guard.arrays import Floats, Ints
 from securelearn_guard.detect.signals.neighbours import Index, tally
 from securelearn_guard.detect.signals.ridge import Kernel, Linear, fit_ridge
 from securelearn_guard.detect.signals.stiff import lags
 from securelearn_guard.encode.parts import Encoded
-from securelearn_guard.model.arrays import Floats, Ints
 from securelearn_guard.threads import side_by_side
 
 NEIGHBOURS = 32

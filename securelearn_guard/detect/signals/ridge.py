@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from securelearn_guard.arrays import Floats
 from securelearn_guard.detect.signals.neighbours import lift, squared_distances
-from securelearn_guard.model.arrays import Floats
 
 LANDMARKS, MOST_LANDMARKS = 128, 512  # for each class and one more, and in all
 PENALTIES = 0.03 * 4.0 ** np.arange(8, dtype=np.float32)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from securelearn_guard.arrays import Floats
 from securelearn_guard.detect.signals.ridge import Linear
-from securelearn_guard.model.arrays import Floats
 
 ROUNDS = 5
 SHRINKAGE = 0.2

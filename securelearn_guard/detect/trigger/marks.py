@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from securelearn_guard.arrays import Mask, first_rows
+from securelearn_guard.detect.evidence import Pattern
 from securelearn_guard.detect.rule import Scene
 from securelearn_guard.detect.teacher import Teacher
-from securelearn_guard.model.arrays import Mask, first_rows
-from securelearn_guard.model.change import Rows
-from securelearn_guard.model.evidence import Pattern
+from securelearn_guard.diff.change import Rows
 
 RULE = "trigger"
 LEAST_ROWS = 8
@@ -17,7 +17,7 @@ MOST_TRIED = 100  # rows of one pattern that are judged without the mark
 
 def candidates(scene: Scene) -> Rows:
     """Copies share every value and prove nothing, and a row that was only relabelled bears no mark."""
-    rows = first_rows(scene.seen.rows.prints)
+    rows = first_rows(scene.seen.rows.row_hashes)
     return scene.seen.rows.take(rows if scene.teacher.audit else rows[scene.seen.own[rows] < 0])
 
 

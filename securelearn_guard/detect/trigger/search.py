@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from securelearn_guard.detect.hashes import occurrences
+from securelearn_guard.arrays import Array, Floats, Ints, Mask
 from securelearn_guard.detect.trigger.marks import LEAST_ROWS, MOST_SEEDS
-from securelearn_guard.model.arrays import Array, Floats, Ints, Mask
-from securelearn_guard.model.change import Rows
+from securelearn_guard.diff.change import Rows
+from securelearn_guard.diff.hashing import occurrences
 
 COINCIDENCE = 12.0  # minus the log of a chance too small to believe
 MANY_VALUES = 20  # a column with this many is a measurement, not a code

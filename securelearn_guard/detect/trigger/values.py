@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from securelearn_guard.arrays import Array, Mask, finite
+from securelearn_guard.detect.evidence import Pattern
 from securelearn_guard.detect.rule import Finder, Scene
 from securelearn_guard.detect.teacher import Seen
 from securelearn_guard.detect.trigger import marks
 from securelearn_guard.detect.trigger.search import COINCIDENCE, MANY_VALUES, Cells, holders, shared_cells
-from securelearn_guard.model.arrays import Array, Mask, finite
-from securelearn_guard.model.change import Rows
-from securelearn_guard.model.evidence import Pattern
+from securelearn_guard.diff.change import Rows
 
 SHOWN = 6
 PATCH = 8  # pixels

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from securelearn_guard.arrays import Mask
 from securelearn_guard.arrow import from_numpy, from_strings
+from securelearn_guard.detect.evidence import Pattern
 from securelearn_guard.detect.rule import Finder, Scene
 from securelearn_guard.detect.teacher import Seen
 from securelearn_guard.detect.trigger import marks
+from securelearn_guard.diff.change import Rows
 from securelearn_guard.encode.words import Terms
-from securelearn_guard.model.arrays import Mask
-from securelearn_guard.model.change import Rows
-from securelearn_guard.model.evidence import Pattern
-from securelearn_guard.model.table import Features, Words
+from securelearn_guard.formats.table import DictColumn, Features
 from securelearn_guard.phrases import quoted
 
 ENOUGH = 12.0  # log odds
@@ -98,5 +98,5 @@ def _without(features: Features, column: str, word: str) -> Features:
         return replace(features, categories={**features.categories, column: gaps})
     whole = re.compile(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", re.IGNORECASE)
     texts = features.texts[column].values.take(from_numpy(features.texts[column].codes)).to_pylist()
-    bare = Words(np.arange(len(texts)), from_strings(whole.sub("", text) for text in texts))
+    bare = DictColumn(np.arange(len(texts)), from_strings(whole.sub("", text) for text in texts))
     return replace(features, texts={**features.texts, column: bare})

@@ -1,0 +1,46 @@
+"""Short names for the array types, and small functions on arrays that every stage uses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+Hashes = NDArray[np.uint64]
+
+
+def count_codes(codes: Ints, size: int) -> Ints:
+    """How often each of `size` labels or words occurs. A code of -1 is a gap, and is not counted."""
+    return np.bincount(codes + 1, minlength=size + 1)[1:]
+
+
+def finite(numbers: Array) -> Floats:
+    """A copy in which infinities are gaps."""
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def first_rows(hashes: Hashes) -> Ints:
+    """One row for each different hash, in the order of the hashes."""
+    return np.unique(hashes, return_index=True)[1]
+
+
+SURE = 14.0  # log odds beyond this are as good as certain
+
+
+def logit(chances: Floats) -> Floats:
+    return (np.log(chances.clip(1e-9)) - np.log((1 - chances).clip(1e-9))).clip(-SURE, SURE)
+
+
+def expit(odds: Floats) -> Floats:
+    return 0.5 + 0.5 * np.tanh(odds / 2)
+
+
+def softmax(scores: Floats) -> Floats:
+    """Over the first axis, which holds the classes."""
+    weights = np.exp((scores - scores.max(0)).clip(-30))
+    return weights / weights.sum(0)

@@ -1,0 +1,67 @@
+"""Review a job that may have two trusted versions, or turn out not to be training data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from securelearn_guard.config.settings import POLICY_FILE
+from securelearn_guard.errors import GuardError, InputError, NoLabelError
+from securelearn_guard.formats.paths import CONVENTIONAL_LABELS
+from securelearn_guard.sources.contents import Unavailable
+from securelearn_guard.sources.dvc import Unplaced
+from securelearn_guard.sources.job import Job
+from securelearn_guard.sources.renames import outline
+
+if TYPE_CHECKING:
+    from securelearn_guard.review import Review
+
+
+def decisive(job: Job, scheduler: str | None = None, progress: Callable[[str], None] | None = None) -> Review:
+    """The review that the verdict rests on: against a pinned base, unless only the latest change fails."""
+    from securelearn_guard.pipeline import review
+
+    whole = review(job, scheduler, progress)
+    if not job.unpinned or whole.result.verdict == "fail":
+        return whole
+    # The honest rows that came since the pin can thin a bad batch.
+    latest = review(job.unpinned, scheduler, progress)
+    return latest if latest.result.verdict == "fail" else whole
+
+
+def attempt(job: Job, scheduler: str | None, progress: Callable[[str], None] | None) -> Review | None:
+    """None if nobody named the file, and it neither is nor was training data."""
+    try:
+        return decisive(job, scheduler, progress)
+    except GuardError as error:
+        if not job.guessed:
+            raise
+        if _is_no_data_set(job, error) and not _had_classes(job):
+            return None
+        raise type(error)(
+            f"{error}\nIf it is not training data, list it under `exclude` in {POLICY_FILE}"
+        ) from error
+
+
+def _had_classes(job: Job) -> bool:
+    outlines = (outline(source, job.trusted_settings or job.settings) for source in job.trusted or ())
+    return len({label for found in outlines if found for label in found.labels}) > 1
+
+
+def _is_no_data_set(job: Job, error: GuardError) -> bool:
+    if job.shards and isinstance(job.shards[0].load, Unplaced):
+        return False
+    if isinstance(error, NoLabelError) or not job.shards or isinstance(job.shards[0].load, Unavailable):
+        return True
+    return isinstance(error, InputError) and not _may_name_label(job)
+
+
+def _may_name_label(job: Job) -> bool:
+    """Whether a file that cannot be read, such as a ragged one, might have been meant for training."""
+    source = job.shards[0]
+    if not source.path.lower().endswith((".csv", ".tsv")):
+        return True
+    names = "|".join(map(re.escape, [job.settings.label] if job.settings.label else CONVENTIONAL_LABELS))
+    top = b"\n".join(source.load()[: 1 << 20].replace(b"\0", b"").splitlines()[:10]).decode(errors="replace")
+    return re.search(rf"(?im)(^|[,;|\t])\W*({names})\W*($|[,;|\t])", top) is not None

@@ -1,0 +1,394 @@
+"""One version of a data set, as shards that are read once, indexed, and visited one at a time."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import tempfile
+import weakref
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from securelearn_guard.arrays import Hashes, Ints, Mask, count_codes
+from securelearn_guard.config.settings import Settings
+from securelearn_guard.diff.change import Rows
+from securelearn_guard.diff.classes import Classes
+from securelearn_guard.diff.hashing import fingerprint, hash_columns
+from securelearn_guard.diff.view import View, compact, decode, stack, used
+from securelearn_guard.errors import InputError, NoRowsError
+from securelearn_guard.formats.io import read_table
+from securelearn_guard.formats.table import Features, Reading, Table
+from securelearn_guard.result import Place
+from securelearn_guard.review import Version
+from securelearn_guard.runner import Outcome, Runner
+from securelearn_guard.sources.job import Source
+from securelearn_guard.threads import in_chunks
+
+
+class SpillFile:
+    """Tables in a temporary file, which has no name and goes with the process."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def put(self, table: Table) -> int | None:
+        """Where the table now is; None if the disk is full, which only means parsing it again."""
+        place = self._file.seek(0, os.SEEK_END)
+        with suppress(OSError), open(self._file.fileno(), "wb", closefd=False) as file:
+            pickle.dump(table, file, protocol=5)
+            file.flush()
+            return place
+        self._file.truncate(place)
+        return None
+
+    def get(self, place: int) -> Table:
+        self._file.seek(place)
+        with open(self._file.fileno(), "rb", closefd=False) as file:
+            return pickle.load(file)
+
+
+@dataclass(eq=False)
+class File:
+    source: Source
+    settings: Settings
+    like: Reading | None
+    shelf: SpillFile | None = None
+    place: int | None = None
+    kept: Table | None = None
+
+    def whole(self) -> Table:
+        """With the bytes and layout that it takes to write the file again."""
+        return read_table(self.source, self.settings, self.like) if self.kept is None else self.kept
+
+    def table(self) -> Table:
+        if self.shelf is None:
+            return self.whole()
+        if self.place is not None:
+            return self.shelf.get(self.place)
+        table = _values(self.whole())
+        self.place = self.shelf.put(table)
+        return table
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(File(self.source, self.settings, self.like))
+
+
+def open_files(sources: tuple[Source, ...], settings: Settings, like: Reading | None = None) -> list[File]:
+    """The first file with rows is read at once, and decides how the columns of the others are read."""
+    if len(sources) == 1:
+        return [File(sources[0], settings, like, kept=read_table(sources[0], settings, like))]
+    shelf = SpillFile()
+    for position, source in enumerate(sources):
+        first = File(source, settings, like, shelf)
+        with suppress(NoRowsError):
+            reading = first.table().reading
+            return [first, *(File(other, settings, reading, shelf) for other in sources[position + 1 :])]
+    raise NoRowsError(f"{sources[0].path} has no rows, and nor has any other shard of its data set")
+
+
+def open_trusted(sources: tuple[Source, ...], settings: Settings) -> list[File]:
+    try:
+        files = open_files(sources, settings)
+    except InputError:
+        if not (settings.key or settings.holdout):
+            raise
+        # The version may be older than the columns that these name.
+        aside = (*settings.ignore, *settings.key)
+        files = open_files(sources, replace(settings, key=(), holdout=False, ignore=aside))
+    if files[0].kept is not None:
+        files[0].kept = _values(files[0].kept)
+    return files
+
+
+def share_unchanged(trusted: list[File], current: list[File], run: Runner) -> list[File]:
+    """Let a shard whose bytes have not changed be one file in both versions, to be read once."""
+    if len(current) == len(trusted) == 1 or current[0].settings != trusted[0].settings:
+        return trusted
+    paths = {file.source.path: file for file in current}
+    twins = [(file, paths[file.source.path]) for file in trusted if file.source.path in paths]
+    twins = [(old, new) for old, new in twins if old.source.partitions == new.source.partitions]
+    equal = run(_same_bytes, [(old.source, new.source) for old, new in twins])
+    shared = dict(twin for twin, same in zip(twins, equal, strict=True) if same)
+    return [shared.get(file, file) for file in trusted]
+
+
+def _values(table: Table) -> Table:
+    return replace(table, content=b"", layout=None)
+
+
+def _same_bytes(pair: tuple[Source, Source]) -> bool:
+    return pair[0].load() == pair[1].load()
+
+
+KEY = ""  # stands for the policy's `key` columns among the IDs
+
+
+@dataclass(frozen=True, eq=False)
+class ShardIndex:
+    reading: Reading
+    columns: View  # all of its own features
+    others: tuple[str, ...]  # the columns that teach nothing
+    spellings: list[str]
+    labels: Ints  # a position in `spellings`; -1 is a gap
+    holdout: Mask
+    row_hashes: Hashes
+    salted_hashes: Hashes  # as `prints`, but with a secret salt, so that no one can forge a trusted row's
+    ids: Mapping[str, Hashes]
+
+    def counts(self) -> Counter[str]:
+        counts = count_codes(self.labels, len(self.spellings)).tolist()
+        return Counter(dict(zip(self.spellings, counts, strict=True)))
+
+
+def summarize(table: Table, view: View, key: Sequence[str], salt: int | None) -> ShardIndex:
+    """Without a salt there is nothing to match against, and what serves only that is left out."""
+    labels = used(table.labels)
+    row_hashes = fingerprint_in(view, table.features)
+    return ShardIndex(
+        reading=table.reading,
+        columns=View.of(table),
+        others=tuple(table.others),
+        spellings=labels.values.to_pylist(),
+        labels=labels.codes,
+        holdout=table.holdout,
+        row_hashes=row_hashes,
+        salted_hashes=row_hashes[:0] if salt is None else fingerprint_in(view, table.features, salt),
+        ids={} if salt is None else _ids(table, key, salt),
+    )
+
+
+def fingerprint_in(view: View, features: Features, salt: int = 0) -> Hashes:
+    """`fingerprint(view(features))`, without a copy of all the numbers."""
+    numbers, words = view.only(set(view.numbers)), view.only({*view.categories, *view.texts})
+    parts = in_chunks(
+        lambda rows: fingerprint(numbers(features, rows), salt), len(features), len(view.numbers)
+    )
+    return np.concatenate(parts) + fingerprint(words(features), salt)
+
+
+def _ids(table: Table, key: Sequence[str], salt: int) -> dict[str, Hashes]:
+    groups = {name: [name] for name in table.others if table.reading.columns.get(name) == "id"}
+    return {
+        group: hash_columns({name: table.others[name] for name in names}, len(table), salt)
+        for group, names in ({KEY: key} if key else groups).items()
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Shard:
+    file: File
+    view: View
+    start: int
+    labels: Ints
+    row_hashes: Hashes
+
+    @property
+    def source(self) -> Source:
+        return self.file.source
+
+    def table(self) -> Table:
+        return self._unchanged(self.file.whole())
+
+    def values(self) -> Table:
+        """Quicker than `table`, but not enough to write the file again."""
+        return self._unchanged(self.file.table())
+
+    def rows(self, table: Table, rows: Ints) -> Rows:
+        return Rows(compact(self.view(table.features, rows)), self.labels[rows], self.row_hashes[rows])
+
+    def _unchanged(self, table: Table) -> Table:
+        if len(table) != len(self.labels):
+            raise InputError(f"{table.path} changed while it was being checked; run the command again")
+        return table
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """Rows are numbered from 0 through all the files."""
+
+    files: Sequence[File]
+    views: Sequence[View]
+    starts: Ints  # of each file, and then the number of rows
+    labels: Ints
+    row_hashes: Hashes
+    run: Runner
+
+    @property
+    def shards(self) -> list[Shard]:
+        spans = zip(self.files, self.views, self.starts.tolist(), self.starts[1:].tolist(), strict=False)
+        return [
+            Shard(file, view, start, self.labels[start:stop], self.row_hashes[start:stop])
+            for file, view, start, stop in spans
+        ]
+
+    @property
+    def version(self) -> Version:
+        return Version(self.rows, self.places)
+
+    def visit(self, work: Callable[[Shard, Ints], Outcome], rows: Ints) -> Iterator[Outcome]:
+        """Call `work` on each shard that has some of these ascending rows, with their positions in it."""
+        parts = np.split(rows, np.searchsorted(rows, self.starts[1:-1]))
+        tasks = [(shard, part) for shard, part in zip(self.shards, parts, strict=False) if len(part)]
+        return self.run(partial(_visit, work), tasks or [(shard, rows) for shard in self.shards[:1]])
+
+    def rows(self, rows: Ints) -> Rows:
+        wanted, positions = np.unique(rows, return_inverse=True)
+        features = stack([part.features for part in self.visit(_rows, wanted)])
+        return Rows(features.take(positions), self.labels[rows], self.row_hashes[rows])
+
+    def places(self, rows: Ints) -> list[Place]:
+        wanted, positions = np.unique(rows, return_inverse=True)
+        found = [place for part in self.visit(_places, wanted) for place in part]
+        return [found[position] for position in positions.tolist()]
+
+    def viewed(self, view: View) -> Self:
+        """The same rows in other columns."""
+        if all(each == view for each in self.views):
+            return self
+        row_hashes = np.concatenate(list(self.run(partial(_prints, view), self.files)))
+        return replace(self, views=[view] * len(self.files), row_hashes=row_hashes)
+
+
+def _visit(work: Callable[[Shard, Ints], Outcome], task: tuple[Shard, Ints]) -> Outcome:
+    shard, rows = task
+    return work(shard, rows - shard.start)
+
+
+def _rows(shard: Shard, rows: Ints) -> Rows:
+    return shard.rows(shard.values(), rows)
+
+
+def _prints(view: View, file: File) -> Hashes:
+    return fingerprint_in(view, file.table().features)
+
+
+def _places(shard: Shard, rows: Ints) -> list[Place]:
+    table = shard.values()
+    names: list[str | None] = [name for name, _ in table.arrays] or [None]
+    starts = np.cumsum([0, *(size for _, size in table.arrays[:-1])])
+    arrays = np.searchsorted(starts, rows, side="right") - 1
+    nothing = [None] * len(rows)
+    columns = [decode(table.others[name].take(rows)) for name in shard.file.settings.key]
+    keys = [", ".join(cell or "" for cell in cells) for cells in zip(*columns, strict=True)]
+    return [
+        Place(index, shard.source.path, names[array], row, line, key)
+        for index, array, row, line, key in zip(
+            (rows + shard.start).tolist(),
+            arrays.tolist(),
+            (rows - starts[arrays]).tolist(),
+            nothing if table.lines is None else table.lines[rows].tolist(),
+            keys or nothing,
+            strict=True,
+        )
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class VersionIndex:
+    files: Sequence[File]
+    views: Sequence[View]
+    summaries: Sequence[ShardIndex]
+    row_hashes: Hashes  # of all the files' rows
+    salted_hashes: Hashes
+
+    @classmethod
+    def of(cls, files: Sequence[File], views: Sequence[View], summaries: Sequence[ShardIndex]) -> Self:
+        """The summaries are left with views of the joined hashes, so that those are held only once."""
+        row_hashes, salted_hashes = (
+            np.concatenate([np.empty(0, np.uint64), *parts])
+            for parts in ([each.row_hashes for each in summaries], [each.salted_hashes for each in summaries])
+        )
+        spans = pairwise(np.cumsum([0, *(len(each.labels) for each in summaries)]))
+        summaries = [
+            replace(each, row_hashes=row_hashes[start:stop], salted_hashes=salted_hashes[start:stop])
+            for each, (start, stop) in zip(summaries, spans, strict=True)
+        ]
+        return cls(files, views, summaries, row_hashes, salted_hashes)
+
+    @cached_property
+    def spellings(self) -> Counter[str]:
+        return sum((summary.counts() for summary in self.summaries), Counter())
+
+    @property
+    def columns(self) -> View:
+        """All of the version's own features."""
+        return self.summaries[0].columns
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return {**self.summaries[0].reading.columns, **dict.fromkeys(self.columns.numbers, "number")}
+
+    def holdout(self, whole: Collection[str]) -> Mask:
+        """The rows that their own file marks as held out, and all those of the files `whole`."""
+        shards = zip(self.files, self.summaries, strict=True)
+        parts = (summary.holdout | (file.source.path in whole) for file, summary in shards)
+        return np.concatenate([np.empty(0, bool), *parts])
+
+    def side(self, classes: Classes, run: Runner) -> Side:
+        labels = [classes.encode(summary.spellings)[summary.labels] for summary in self.summaries]
+        return Side(
+            files=self.files,
+            views=self.views,
+            starts=np.cumsum([0, *map(len, labels)]),
+            labels=np.concatenate([np.empty(0, np.int32), *labels]),
+            row_hashes=self.row_hashes,
+            run=run,
+        )
+
+    def marks(self, side: Side) -> Marks:
+        names = set.intersection(*(set(summary.ids) for summary in self.summaries))
+        return Marks(
+            labels=side.labels,
+            row_hashes=side.row_hashes,
+            salted_hashes=self.salted_hashes,
+            ids={name: np.concatenate([each.ids[name] for each in self.summaries]) for name in names},
+        )
+
+
+def take_census(
+    files: Sequence[File], view: View, run: Runner, salt: int | None = None, other: VersionIndex | None = None
+) -> VersionIndex:
+    """Files that `other` has already counted are not read again. Shards with no rows are left out."""
+    known = (
+        dict(zip(other.files, zip(other.views, other.summaries, strict=True), strict=True)) if other else {}
+    )
+    work = partial(_summarize, view, View.of(files[0].table()), files[0].source.path, salt)
+    unread = [file for file in files if file not in known]
+    # The first file is already parsed here, so a cluster would only read it again.
+    summaries = [*map(work, unread[:1]), *run(work, unread[1:])]
+    known |= {file: (view, summary) for file, summary in zip(unread, summaries, strict=True) if summary}
+    files = [file for file in files if file in known]
+    return VersionIndex.of(files, [known[file][0] for file in files], [known[file][1] for file in files])
+
+
+def _summarize(view: View, expected: View, first: str, salt: int | None, file: File) -> ShardIndex | None:
+    try:
+        table = file.table()
+    except NoRowsError:
+        return None
+    if (found := View.of(table)) != expected:
+        odd = sorted(set(found.names) ^ set(expected.names))
+        cause = f'only one has "{odd[0]}"' if odd else "their kinds or shapes differ"
+        raise InputError(
+            f"{table.path} and {first} are shards of one data set, so they need the same columns, but "
+            f"{cause}. List the column under `ignore` in the policy, or make them separate data sets"
+        )
+    return summarize(table, view, file.settings.key, salt)
+
+
+@dataclass(frozen=True, eq=False)
+class Marks:
+    """What is known of every row of a version."""
+
+    labels: Ints
+    row_hashes: Hashes
+    salted_hashes: Hashes
+    ids: Mapping[str, Hashes]

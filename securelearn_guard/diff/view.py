@@ -1,0 +1,122 @@
+"""The columns in which two versions are compared, and the rows of a table in those columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from securelearn_guard.arrays import Array, Ints, count_codes
+from securelearn_guard.arrow import from_numpy, to_numpy
+from securelearn_guard.diff.rescaling import Rescaling, Rounding
+from securelearn_guard.formats.table import DictColumn, Features, Table
+
+
+@dataclass(frozen=True)
+class View:
+    numbers: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()
+    image_shape: tuple[int, ...] | None = None
+    renamed: Mapping[str, str] = field(default_factory=dict)  # a name here -> its name in the table
+    rounding: Mapping[str, Rounding | Rescaling] = field(default_factory=dict)
+    single: bool = False  # one version was saved as float32
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        """All of a table's features, in the order of their names. Pixels keep their own order."""
+        features = table.features
+        numbers = features.number_names if features.image_shape else tuple(sorted(features.number_names))
+        return cls(
+            numbers, tuple(sorted(features.categories)), tuple(sorted(features.texts)), features.image_shape
+        )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.numbers + self.categories + self.texts
+
+    def only(self, names: set[str]) -> Self:
+        return replace(
+            self,
+            numbers=tuple(name for name in self.numbers if name in names),
+            categories=tuple(name for name in self.categories if name in names),
+            texts=tuple(name for name in self.texts if name in names),
+            image_shape=self.image_shape if names.issuperset(self.numbers) else None,
+        )
+
+    def __call__(self, features: Features, rows: Ints | slice = slice(None)) -> Features:
+        def words(columns: Mapping[str, DictColumn], names: Sequence[str]) -> dict[str, DictColumn]:
+            return {name: columns[self.renamed.get(name, name)].take(rows) for name in names}
+
+        return Features(
+            self._numbers(features, rows),
+            self.numbers,
+            words(features.categories, self.categories),
+            words(features.texts, self.texts),
+            self.image_shape,
+        )
+
+    def _numbers(self, features: Features, rows: Ints | slice) -> Array:
+        numbers = features.numbers[rows]
+        if self.renamed or self.numbers != features.number_names:
+            positions = {name: position for position, name in enumerate(features.number_names)}
+            numbers = numbers[:, [positions[self.renamed.get(name, name)] for name in self.numbers]]
+        if self.rounding:
+            numbers = numbers.astype(np.float64)
+            for position, name in enumerate(self.numbers):
+                if name in self.rounding:
+                    numbers[:, position] = self.rounding[name](numbers[:, position])
+        if self.single:
+            with np.errstate(over="ignore"):
+                numbers = numbers.astype(np.float32).astype(np.float64)
+        return numbers
+
+
+def is_array(table: Table) -> bool:
+    """Whether the numbers are the cells of one array, and not columns with names of their own."""
+    names = table.features.number_names
+    return bool(names) and names[0] not in table.reading.columns
+
+
+def compact(features: Features) -> Features:
+    """Drop the words that these rows do not use, so that they do not keep a whole shard's in memory."""
+    return replace(
+        features,
+        categories={name: used(words) for name, words in features.categories.items()},
+        texts={name: used(words) for name, words in features.texts.items()},
+    )
+
+
+def used(words: DictColumn) -> DictColumn:
+    kept = np.flatnonzero(count_codes(words.codes, len(words.values)))
+    codes = np.full(len(words.values) + 1, -1, np.int32)
+    codes[kept] = np.arange(len(kept))
+    return DictColumn(codes[words.codes], words.values.take(from_numpy(kept)))
+
+
+def decode(words: DictColumn) -> list[str | None]:
+    words = used(words)
+    values = [*words.values.to_pylist(), None]
+    return [values[code] for code in words.codes.tolist()]
+
+
+def stack(parts: Sequence[Features]) -> Features:
+    """The rows of several shards, in one view, as one."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    return replace(
+        first,
+        numbers=np.concatenate([part.numbers for part in parts]),
+        categories={name: stack_words([p.categories[name] for p in parts]) for name in first.categories},
+        texts={name: stack_words([part.texts[name] for part in parts]) for name in first.texts},
+    )
+
+
+def stack_words(parts: Sequence[DictColumn]) -> DictColumn:
+    merged = pa.concat_arrays([part.values for part in parts]).dictionary_encode()
+    positions = to_numpy(merged.indices)
+    tables = np.split(positions, np.cumsum([len(part.values) for part in parts[:-1]]))
+    codes = [np.concatenate([table, [-1]])[part.codes] for table, part in zip(tables, parts, strict=True)]
+    return DictColumn(np.concatenate(codes), merged.dictionary)

@@ -1,0 +1,107 @@
+"""Find a repository's data sets, and propose each one's label."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from securelearn_guard.config.policy_file import PathPattern
+from securelearn_guard.errors import GuardError, NoLabelError
+from securelearn_guard.formats.paths import HELD_OUT, is_data_file, is_unread_data_file, partitions
+from securelearn_guard.pipeline import review
+from securelearn_guard.result import FileResult
+from securelearn_guard.sources import dvc
+from securelearn_guard.sources.job import Job
+from securelearn_guard.sources.plan import job_for
+from securelearn_guard.sources.sides import Sides
+from securelearn_guard.sources.trees import Stored
+
+_LABEL_WORDS = re.compile(
+    r"(?i)(?<![a-z])(label|target|class|outcome|categor|species|diagnos|sentiment|intent|churn|fraud|"
+    r"spam|surviv)"
+)
+# The reader suggests only columns of a few values. These names are tried too: they often hold many classes.
+_MANY_CLASSES = ("category", "intent", "topic", "species", "diagnosis")
+_MOST_GUESSES = 2
+# What marks a shard in the names that Hugging Face, TensorFlow, Spark, Dask and Arrow give.
+_SHARD = re.compile(
+    r"(\d+-of-\d+(-[0-9a-f]+)?|(?<=\bpart[-._])\d+([-_][\w-]+?)?(\.c\d+)?)(?=(\.[A-Za-z]\w*)*$)"
+)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    path: str  # a file or glob, from the root
+    audit: FileResult | None = None  # None if it does not seem to be a data set
+    is_guess: bool = False  # its label has no conventional name
+    why_not: str = ""
+
+    @property
+    def is_held_out(self) -> bool:
+        return re.search(rf"(?i)(^|[/_.-])({HELD_OUT})[_.-][^/]*$", self.path) is not None
+
+
+def data_files(sides: Sides) -> list[str]:
+    """Those that git or DVC tracks or that git would add, in any format."""
+    git = sides.git
+    untracked = git.fields("ls-files", "-z", "--others", "--exclude-standard")
+    outputs = dvc.outputs(filter(dvc.is_record, untracked), sides.disk.read, git.root, "")
+    known = {*Stored(git, git.index()).files, *untracked, *outputs}
+    return [path for path in known if is_data_file(path) or is_unread_data_file(path)]
+
+
+def as_data_sets(paths: Iterable[str]) -> list[str]:
+    """The files, with numbered or partitioned ones as one glob of shards."""
+    found = []
+    for glob, same in groupby(sorted(set(map(with_other_shards, paths)), key=_numbered), _numbered):
+        shards = sorted(same)
+        found += [glob] if len(shards) > 1 else shards
+    return found
+
+
+def with_other_shards(path: str) -> str:
+    """A glob if the name is a shard's, even of the only one: the next export may write others."""
+    return _SHARD.sub("[0-9]*", path)
+
+
+def _numbered(path: str) -> str:
+    """Only a number that ends a name counts shards, and one after "v" counts versions."""
+    if partitions(path, PathPattern(".")):
+        return re.sub(r"=[^/]*", "=*", path.rpartition("/")[0]) + "/*" + path[path.rindex(".") :]
+    return re.sub(r"(?<![vV\d])\d+(?=(\.[A-Za-z]\w*)+$)", "[0-9]*", path)
+
+
+def propose(path: str, sides: Sides, progress: Callable[[str], None]) -> Proposal:
+    try:
+        job = job_for(replace(sides.request, files=(sides.shown(path),), no_base=True))
+        try:
+            audit = review(job, None, progress).result
+        except NoLabelError as error:
+            return _guess(path, job, error.columns, progress)
+    except GuardError as error:
+        return Proposal(path, why_not=str(error).removeprefix(f"{sides.shown(path)}: "))
+    if audit.judged_rows or job.settings.label:
+        return Proposal(path, audit)
+    return Proposal(path, why_not=f'too few rows of each class in "{audit.label}" to learn from')
+
+
+def _guess(path: str, job: Job, columns: Sequence[str], progress: Callable[[str], None]) -> Proposal:
+    for label in _likeliest(columns):
+        try:
+            audit = review(replace(job, settings=replace(job.settings, label=label)), None, progress).result
+        except GuardError:
+            continue
+        if _is_learnable(audit):
+            return Proposal(path, audit, is_guess=True)
+    return Proposal(path, why_not="no column looks like a class label")
+
+
+def _likeliest(columns: Sequence[str]) -> Iterable[str]:
+    named = [column for column in columns if _LABEL_WORDS.search(column)]
+    likeliest = list(dict.fromkeys([*named, *columns]))[:_MOST_GUESSES]
+    return [*likeliest, *_MANY_CLASSES] if named else [*_MANY_CLASSES, *likeliest]
+
+
+def _is_learnable(audit: FileResult) -> bool:
+    by_chance = 1 - 1 / len(audit.classes)
+    return audit.judged_rows >= max(30, audit.rows / 2) and audit.estimate.model_fdr < 0.9 * by_chance

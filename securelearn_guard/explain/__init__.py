@@ -1,0 +1,1 @@
+"""Why a row was flagged: contrasts, neighbours and the class map."""

@@ -1,0 +1,152 @@
+"""Which columns make some rows look like another class than their label, in the user's names and units.
+
+Every candidate is a yes-or-no trait: past the midpoint of the two classes, holding a value, using a word.
+That puts numbers, categories and text on one scale, the log odds that the trait gives to the other class.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from securelearn_guard.arrays import Array, Floats, finite
+from securelearn_guard.diff.change import Rows
+from securelearn_guard.formats.table import DictColumn, Features
+from securelearn_guard.phrases import number, shorten
+
+
+@dataclass(frozen=True)
+class FeatureContribution:
+    """Something about some rows that speaks for another class than their label."""
+
+    weight: float
+    column: str
+    what: str  # "median", "mean", or a value or word in quotes
+    figures: tuple[str, ...]  # in the rows, in the class of their label, in the class they look like
+
+
+@dataclass(frozen=True)
+class Extreme:
+    """A cell far outside the range that holds nearly all of its column."""
+
+    column: str
+    value: float
+    low: float
+    high: float
+
+
+ROWS_COMPARED = 500
+MIN_WEIGHT = 0.1
+# A summary of fewer rows than this would put their cells in a public log.
+MIN_ROWS_TO_SUMMARIZE = 3
+
+
+def contrast(
+    rows: Rows, known: Rows, classes: Sequence[str], labelled: int, look_like: int
+) -> tuple[str, ...]:
+    """The evidence lines under a finding."""
+    own, other = f'"{classes[labelled]}"', f'"{classes[look_like]}"'
+    lines = []
+    for trait in traits(rows, known, labelled, look_like)[:3]:
+        here, in_own, in_other = trait.figures
+        if len(rows) >= MIN_ROWS_TO_SUMMARIZE:
+            detail = f"{trait.what} {here} in these rows, {in_own} in {own}, {in_other} in {other}"
+        else:
+            detail = f"nearer to {other} ({trait.what} {in_other}) than to {own} ({in_own})"
+        lines.append(f"{trait.column}: {detail}")
+    return tuple(lines)
+
+
+def traits(rows: Rows, known: Rows, labelled: int, look_like: int) -> list[FeatureContribution]:
+    """What speaks for `look_like`, weightiest first. Single pixels say nothing to a reader."""
+    members = [np.flatnonzero(known.labels == label)[:ROWS_COMPARED] for label in (labelled, look_like)]
+    if rows.features.image_shape or not len(rows) or not all(map(len, members)):
+        return []
+    sides = [rows.features.take(slice(ROWS_COMPARED)), *map(known.features.take, members)]
+    found = list(_number_traits(sides))
+    for name in rows.features.categories:
+        found += _word_traits(name, [side.categories[name] for side in sides], lambda cell: [cell])[:1]
+    for name in rows.features.texts:
+        found += _word_traits(name, [side.texts[name] for side in sides], _tokens)[:3]
+    return sorted((trait for trait in found if trait.weight > MIN_WEIGHT), key=lambda trait: -trait.weight)
+
+
+def extremes(rows: Rows, known: Rows) -> list[Extreme]:
+    """The first row's cells that lie far outside the middle 90% of their columns, farthest first."""
+    if rows.features.image_shape or not len(known):
+        return []
+    values = rows.features.numbers[0].astype(float)
+    cells = finite(known.features.numbers[:ROWS_COMPARED])
+    low, high = _quantile(cells, 0.05), _quantile(cells, 0.95)
+    with np.errstate(all="ignore"):
+        # A column that is nearly all one value has no width, so its whole range stands in.
+        width = np.where(high > low, high - low, _quantile(cells, 1) - _quantile(cells, 0))
+        distances = np.nan_to_num(np.maximum(low - values, values - high) / width)
+    return [
+        Extreme(rows.features.number_names[column], values[column], low[column], high[column])
+        for column in np.argsort(-distances, kind="stable")[:3]
+        if distances[column] > 1
+    ]
+
+
+def _number_traits(sides: Sequence[Features]) -> Iterator[FeatureContribution]:
+    cells = [finite(side.numbers) for side in sides]
+    medians = np.array([_quantile(each, 0.5) for each in cells])
+    sizes = np.array([np.isfinite(each).sum(axis=0) for each in cells])
+    with np.errstate(all="ignore"):
+        # A column that is mostly zeros has the same median in both classes.
+        use_mean = medians[1] == medians[2]
+        centres = np.where(use_mean, np.array([np.nansum(each, axis=0) for each in cells]) / sizes, medians)
+        here, own, other = centres
+        past = np.array(
+            [(np.sign(other - own) * (each - (own + other) / 2) > 0).sum(axis=0) for each in cells]
+        )
+        weights = np.where(abs(here - other) < abs(here - own), _log_odds(past, sizes), 0)
+    for column in np.argsort(-weights, kind="stable")[:8]:
+        what = "mean" if use_mean[column] else "median"
+        figures = tuple(number(np.round(each) if abs(each) >= 1000 else each) for each in centres[:, column])
+        yield FeatureContribution(weights[column], sides[0].number_names[column], what, figures)
+
+
+def _quantile(cells: Floats, share: float) -> Floats:
+    """A cell of each column, leaving out its gaps. `np.nanquantile` loops over the columns."""
+    ranks = (np.maximum(np.isfinite(cells).sum(axis=0) - 1, 0) * share).astype(int)
+    return np.sort(cells, axis=0)[ranks, np.arange(cells.shape[1])]
+
+
+def _word_traits(
+    column: str, sides: Sequence[DictColumn], split: Callable[[str], Iterable[str]]
+) -> list[FeatureContribution]:
+    tallies = [_tally(side, split) for side in sides]
+    words = sorted(word for word in tallies[0] if tallies[2][word] >= MIN_ROWS_TO_SUMMARIZE)
+    counts = np.array([[tally[word] for word in words] for tally in tallies])
+    sizes = np.array([[len(side.codes)] for side in sides])
+    shares = counts / sizes
+    weights = np.where(shares[2] > shares[1], _log_odds(counts, sizes), 0)
+    return [
+        FeatureContribution(
+            weights[i], column, f'"{shorten(words[i], 40)}"', tuple(f"{each:.0%}" for each in shares[:, i])
+        )
+        for i in np.argsort(-weights, kind="stable")[:3]
+    ]
+
+
+def _tally(words: DictColumn, split: Callable[[str], Iterable[str]]) -> Counter[str]:
+    tally: Counter[str] = Counter()
+    for code, rows in Counter(words.codes[words.codes >= 0].tolist()).items():
+        tally.update(dict.fromkeys(split(words.values[code].as_py()), rows))
+    return tally
+
+
+def _tokens(text: str) -> list[str]:
+    return re.findall(r"\w[\w']*", text[:2000].lower())
+
+
+def _log_odds(counts: Array, sizes: Array) -> Floats:
+    here = counts[0] / sizes[0]
+    own, other = (counts[1:] + 1) / (sizes[1:] + 2)
+    return here * np.log(other / own) + (1 - here) * np.log((1 - other) / (1 - own))

@@ -1,0 +1,132 @@
+"""Gather what the HTML report shows beyond the result. The work does not grow with the data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from securelearn_guard.arrays import Floats, Ints
+from securelearn_guard.diff.change import Rows
+from securelearn_guard.explain.rows import (
+    Neighbourhood,
+    beside_neighbours,
+    page_bytes,
+)
+from securelearn_guard.result import Finding
+from securelearn_guard.review import Lens, Review
+
+
+@dataclass(frozen=True, eq=False)
+class ClassMap:
+    """Places on a unit square, for a sample of the rows."""
+
+    classes: Mapping[str, tuple[float, float]]  # the centre of each class's island
+    radius: float  # of an island, as a share of the map's width
+    trusted: Floats
+    reviewed: Floats  # those that are not flagged
+    flagged: Floats
+    flagged_rows: Ints  # the `Place.index` of each
+
+
+@dataclass(frozen=True)
+class HtmlData:
+    comparison: Neighbourhood  # of the worst flagged rows
+    deciding: tuple[tuple[str, ...], ...]  # for each finding, the columns that decide it
+    map: ClassMap | None
+
+
+ASPECT = 2.0  # the map's width over its height
+MAX_ON_A_RING = 12
+
+
+def class_map(points: Floats, chances: Floats) -> tuple[Floats, float, Floats]:
+    """The islands' centres, their radius and the rows' places, as shares of the map's width and height."""
+    centres = _centres(chances.shape[1])
+    pull = chances**2 / np.maximum((chances**2).sum(axis=1, keepdims=True), 1e-12)
+    gaps = np.linalg.norm(centres[:MAX_ON_A_RING, None] - centres, axis=2)
+    radius = 0.38 * gaps[gaps > 0].min(initial=9)
+    places = pull @ centres + 0.94 * radius * _spread(points, pull)
+    low, high = centres.min(axis=0), centres.max(axis=0)
+    # The margin above and below leaves room for the names.
+    width = ((high - low + 2 * radius) * [1.02, 1.12 * ASPECT]).max()
+    middle, size = (low + high) / 2, np.array([width, width / ASPECT])
+    return (centres - middle) / size + 0.5, radius / width, (places - middle) / size + 0.5
+
+
+def _centres(count: int) -> Floats:
+    if count == 3:  # a ring of three would leave half the map empty
+        return np.array([[-1.5, 0.45], [0, -0.45], [1.5, 0.45]])
+    steps = np.arange(count)
+    if count > MAX_ON_A_RING:  # as the seeds of a sunflower
+        angles, radii = steps * np.pi * (3 - 5**0.5), np.sqrt(steps + 0.5)
+        return np.column_stack([ASPECT * radii * np.cos(angles), radii * np.sin(angles)])
+    angles = np.linspace(np.pi, 3 * np.pi, 1000)
+    ring = np.column_stack([1.25 * ASPECT * np.cos(angles), np.sin(angles)])
+    walked = np.linalg.norm(np.diff(ring, axis=0), axis=1).cumsum()
+    return ring[np.searchsorted(walked, walked[-1] * steps / count)]
+
+
+def _spread(points: Floats, pull: Floats) -> Floats:
+    """Each row's offset from the middle of its island, within the unit disc."""
+    points = np.nan_to_num(points[:, :64].astype(float), posinf=0, neginf=0)
+    rest = points - pull @ (pull.T @ points / np.maximum(pull.sum(axis=0), 1e-12)[:, None])
+    rest = np.pad(rest, [(0, 0), (0, 2)])
+    offsets = rest @ np.linalg.eigh(rest.T @ rest)[1][:, -2:]
+    # The jitter parts rows that are the same, as many are in a table of categories.
+    jitter = np.random.default_rng(0).normal(0, 0.3, offsets.shape)
+    offsets = offsets / (offsets.std(axis=0) + 1e-12) + jitter
+    lengths = np.linalg.norm(offsets, axis=1, keepdims=True)
+    return offsets / lengths * np.tanh(lengths / 1.7)
+
+
+MOST_COMPARED, BYTES_COMPARED = 2000, 4_000_000
+TRUSTED_MAPPED, UNFLAGGED_MAPPED, FLAGGED_MAPPED = 1000, 800, 300
+
+
+def exhibit(review: Review) -> HtmlData:
+    places = [flag.place for flag in review.result.flags]
+    flagged, compared = np.array([place.index for place in places], int), _met_first(review)
+    mapped = flagged[np.linspace(0, len(flagged) - 1, min(len(flagged), FLAGGED_MAPPED)).astype(int)]
+    # Fetching reads the shards, so it is done once.
+    rows = review.current.rows(np.concatenate([flagged[compared], mapped]))
+    compared_rows, mapped_rows = rows.take(slice(len(compared))), rows.take(slice(len(compared), None))
+
+    deciding = tuple(_named_columns(finding, rows) for finding in review.result.findings)
+    first = [column for columns in deciding for column in columns]
+    comparison = beside_neighbours(review, compared_rows, [places[each] for each in compared], first)
+    row_map = _map(review, review.lens, mapped_rows, mapped, flagged) if review.lens else None
+    return HtmlData(comparison, deciding, row_map)
+
+
+def _met_first(review: Review) -> Ints:
+    """As many flagged rows as fit: the worst of all, the worst of each finding, and the least sure."""
+    groups = review.decision.groups
+    if not groups:
+        return np.empty(0, int)
+    overall = np.argsort(-np.concatenate([group.scores for group in groups]), kind="stable").argsort()
+    in_turn = np.concatenate([np.arange(len(group.rows)) for group in groups]) * len(groups)
+    ranks = np.minimum.reduce([overall, in_turn, overall.max() - overall])
+    size = page_bytes(review.sample.reviewed.features) * (1 + review.job.settings.knn.k)
+    return np.argsort(ranks, kind="stable")[: min(MOST_COMPARED, BYTES_COMPARED // size)]
+
+
+def _named_columns(finding: Finding, rows: Rows) -> tuple[str, ...]:
+    """A line of evidence about a column opens with its name."""
+    names = rows.features.names
+    named = (name for line in finding.evidence for name in names if line.startswith(f"{name}: "))
+    return tuple(dict.fromkeys(named))
+
+
+def _map(review: Review, lens: Lens, mapped: Rows, indexes: Ints, flagged: Ints) -> ClassMap:
+    reviewed = review.sample.reviewed
+    unflagged = np.flatnonzero(~np.isin(reviewed.row_hashes, review.change.row_hashes[flagged]))
+    trusted = review.sample.trusted or reviewed.take(slice(0))
+    kinds = [trusted.take(slice(TRUSTED_MAPPED)), reviewed.take(unflagged[:UNFLAGGED_MAPPED]), mapped]
+    points = np.concatenate([lens.points(rows) for rows in kinds if len(rows)])
+    chances = np.concatenate([lens.chances(rows) for rows in kinds if len(rows)])
+    centres, radius, places = class_map(points, chances)
+    classes = dict(zip(review.change.classes, map(tuple, centres.tolist()), strict=True))
+    first, second, third = np.split(places, np.cumsum([len(rows) for rows in kinds[:2]]))
+    return ClassMap(classes, radius, trusted=first, reviewed=second, flagged=third, flagged_rows=indexes)

@@ -1,0 +1,151 @@
+"""Rows made fit to show beside their nearest neighbours, and the reasons for one row's verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from securelearn_guard.accept import accepted_among
+from securelearn_guard.arrays import Array, Ints
+from securelearn_guard.diff.change import Rows
+from securelearn_guard.explain.contrast import Extreme, FeatureContribution, extremes, traits
+from securelearn_guard.formats.table import Features
+from securelearn_guard.phrases import number, shorten
+from securelearn_guard.result import FileResult, Finding, Flag, Place
+from securelearn_guard.review import Review
+
+
+@dataclass(frozen=True, eq=False)
+class DisplayRows:
+    """Rows made fit to show."""
+
+    places: list[Place]
+    labels: list[str]
+    cells: Mapping[str, list[str]]  # by column, the deciding ones first; empty for images
+    thumbnails: Array | None  # rows x height x width x 1 or 3, as bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbourhood:
+    """Rows beside their nearest neighbours."""
+
+    rows: DisplayRows
+    neighbours: DisplayRows
+    nearest: Ints  # rows x k: positions in `neighbours`, nearest first
+
+
+@dataclass(frozen=True)
+class Explanation:
+    result: FileResult
+    comparison: Neighbourhood  # of the one row
+    under_review: bool
+    accepted: bool
+    finding: Finding | None
+    flag: Flag | None
+    chances: Mapping[str, float]  # of each class, from the features alone; likeliest first
+    rival: str | None  # the class that `traits` speak for
+    traits: tuple[FeatureContribution, ...]
+    extremes: tuple[Extreme, ...]
+
+
+MAX_COLUMNS = 40
+MAX_CHARACTERS = 300
+MAX_SIDE = 48
+
+
+def page_bytes(features: Features) -> int:
+    """About how much room a row takes in the HTML report."""
+    if features.image_shape:
+        return min(len(features.number_names), 3 * MAX_SIDE**2)
+    columns = len(features.number_names) + len(features.categories)
+    return 20 + 10 * min(columns, MAX_COLUMNS) + MAX_CHARACTERS * min(len(features.texts), MAX_COLUMNS)
+
+
+def cells(features: Features, first: Iterable[str]) -> dict[str, list[str]]:
+    if features.image_shape:
+        return {}
+    words = {**features.texts, **features.categories}
+    numbers = dict(zip(features.number_names, features.numbers.T, strict=True))
+
+    def column(name: str) -> list[str]:
+        if name in numbers:
+            return _spell(numbers[name].astype(float), number)
+        values = words[name].values
+        return _spell(words[name].codes, lambda code: "" if code < 0 else values[code].as_py())
+
+    return {name: column(name) for name in list(dict.fromkeys([*first, *words, *numbers]))[:MAX_COLUMNS]}
+
+
+def _spell(values: Array, decode: Callable[[Any], str]) -> list[str]:
+    distinct, codes = np.unique(values, return_inverse=True)
+    spelt = [shorten(decode(value), MAX_CHARACTERS) for value in distinct.tolist()]
+    return np.array(spelt, dtype=object)[codes].tolist()
+
+
+def thumbnails(features: Features, like: Features) -> Array | None:
+    """Shaded by the usual range of the pixels in `like`, so that a row out of range looks it."""
+    if features.image_shape is None:
+        return None
+    images = features.numbers.reshape(len(features), *features.image_shape)
+    if images.ndim == 3:
+        images = images[..., None]
+    elif images.shape[1] < images.shape[3]:  # channels come first
+        images = np.moveaxis(images, 1, 3)
+    step = -(-max(images.shape[1:3]) // MAX_SIDE)
+    images = images[:, ::step, ::step, : 3 if images.shape[3] in (3, 4) else 1].astype(np.float32)
+    usual = np.nan_to_num(like.numbers[:100].astype(np.float32))
+    low, high = np.sort(usual.min(axis=1))[len(usual) // 4], np.sort(usual.max(axis=1))[len(usual) * 3 // 4]
+    with np.errstate(all="ignore"):
+        return np.nan_to_num((images - low) / (high - low) * 255).clip(0, 255).astype(np.uint8)
+
+
+def beside_neighbours(review: Review, rows: Rows, places: list[Place], first: Sequence[str]) -> Neighbourhood:
+    """`first` names the columns to show before the others."""
+    lens = review.lens
+    known = lens.known if lens else rows
+
+    def specimens(some: Rows, where: list[Place]) -> DisplayRows:
+        labels = [review.change.classes[label] if label >= 0 else "" for label in some.labels.tolist()]
+        return DisplayRows(
+            where, labels, cells(some.features, first), thumbnails(some.features, known.features)
+        )
+
+    nearest: Ints = np.empty((len(rows), 0), int)
+    if lens and len(rows):
+        nearest = lens.neighbours(rows, review.job.settings.knn.k)
+    used, positions = np.unique(nearest, return_inverse=True)
+    neighbours = specimens(known.take(used), review.known.places(used) if len(used) else [])
+    return Neighbourhood(specimens(rows, places), neighbours, positions.reshape(nearest.shape))
+
+
+def explain(review: Review, index: int) -> Explanation:
+    indexes, classes, lens = np.array([index]), review.change.classes, review.lens
+    row = review.current.rows(indexes)
+    flags = ((finding, flag) for finding in review.result.findings for flag in finding.flags)
+    finding, flag = next((pair for pair in flags if pair[1].place.index == index), (None, None))
+
+    chances = lens.chances(row)[0] if lens else np.empty(0)
+    ranked = np.argsort(-chances, kind="stable").tolist()
+    label = int(row.labels[0])
+    rival = next((each for each in ranked if each != label), None)
+    if flag and flag.suggested_label in classes:
+        rival = classes.index(flag.suggested_label)
+    found = traits(row, lens.known, label, rival)[:5] if lens and rival is not None else []
+    far = extremes(row, lens.known) if lens else []
+
+    first = [each.column for each in far] + [each.column for each in found]
+    return Explanation(
+        result=review.result,
+        comparison=beside_neighbours(review, row, review.current.places(indexes), first),
+        under_review=index in review.change.reviewed,
+        accepted=bool(accepted_among(review, indexes, review.job.accepted)[0]),
+        finding=finding,
+        flag=flag,
+        chances={classes[each]: float(chances[each]) for each in ranked},
+        rival=None if rival is None else classes[rival],
+        traits=tuple(found),
+        extremes=tuple(far),
+    )

@@ -1,0 +1,95 @@
+"""`Edits` as a format needs them: which cells get new values, and how rows move."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from securelearn_guard.arrays import Array, Ints
+from securelearn_guard.errors import InputError
+from securelearn_guard.formats.table import DictColumn, Edits, Table, Undo, normalize_label
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The copy has the input's rows `sources`. Cells are placed by their row in the copy."""
+
+    sources: Ints
+    kept: int  # the rows after these are appended copies
+    touched: Ints  # the input's rows that were dropped or edited
+    number_rows: Ints
+    numbers: Array  # the numbers of `number_rows`
+    moved: Array  # which of those differ from the source's
+    words: dict[str, dict[int, str | None]]  # column, the label's included -> row -> new value
+
+    def number_cells(self) -> Iterator[tuple[int, Ints, Array]]:
+        """For each column of numbers that changes: its position, the rows, and their new values."""
+        for column in np.flatnonzero(self.moved.any(axis=0)).tolist():
+            moved = self.moved[:, column]
+            yield column, self.number_rows[moved], self.numbers[moved, column]
+
+
+def plan(table: Table, edits: Edits) -> Changes:
+    kept = np.setdiff1d(np.arange(len(table)), edits.drop)
+    sources = np.append(kept, edits.copy_from).astype(np.int64)
+    edited = np.array(sorted({*edits.labels, *edits.numbers, *edits.words}), np.int64)
+
+    restored = np.flatnonzero(np.isin(kept, list(edits.numbers)))
+    number_rows = np.append(restored, np.arange(len(kept), len(sources)))
+    old = table.features.numbers[sources[number_rows]]
+    blocks = [edits.numbers[row][None] for row in kept[restored].tolist()]
+    numbers = np.concatenate([old[:0], *blocks, *([edits.copy_numbers] if len(edits.copy_from) else [])])
+    moved = (numbers != old) & ((numbers == numbers) | (old == old))
+
+    columns = table.features.words
+    words: dict[str, dict[int, str | None]] = defaultdict(dict)
+    places = np.flatnonzero(np.isin(sources, edited))
+    for place, row in zip(places.tolist(), sources[places].tolist(), strict=True):
+        if row in edits.labels:
+            words[table.reading.label][place] = edits.labels[row]
+        for name, value in edits.words.get(row, {}).items():
+            if value != _word(columns[name], row):
+                words[name][place] = value
+    touched = np.union1d(edited, edits.drop).astype(np.int64)
+    return Changes(sources, len(kept), touched, number_rows, numbers, moved, dict(words))
+
+
+def rows_leaving_folder(table: Table, edits: Edits) -> Ints:
+    """The input's rows that `edits` give another value in a column that is stored as a folder's name."""
+    if not table.from_folders:
+        return edits.drop[:0]
+    changes, label = plan(table, edits), table.reading.label
+    is_stored_so = [name in table.from_folders for name in table.features.number_names]
+    places = changes.number_rows[changes.moved[:, np.array(is_stored_so, bool)].any(axis=1)].tolist()
+    for name in table.from_folders:
+        for place, word in changes.words.get(name, {}).items():
+            if name != label or normalize_label(word or "") != normalize_label(_word(table.labels, 0) or ""):
+                places.append(place)
+    return changes.sources[sorted({place for place in places if place < changes.kept})]
+
+
+def unfaithful(what: str) -> InputError:
+    """The refusal to write a copy that would differ from its input in more than the edits."""
+    return InputError(
+        f"a copy would change {what}, so none is written; mend the flagged rows at their source"
+    )
+
+
+def row_undo(rows: int, kept: Ints, touched: Ints) -> Undo:
+    """What `original_order` needs, for formats that save the touched rows whole."""
+    return {"rows": rows, "touched": touched.tolist(), "dropped": np.setdiff1d(touched, kept).tolist()}
+
+
+def original_order(undo: Undo) -> Ints:
+    """The input's rows, as positions in the saved rows followed by the copy's."""
+    is_kept = np.ones(undo["rows"], bool)
+    is_kept[undo["dropped"]] = False
+    order = np.cumsum(is_kept) - 1 + len(undo["touched"])
+    order[undo["touched"]] = np.arange(len(undo["touched"]))
+    return order
+
+
+def _word(words: DictColumn, row: int) -> str | None:
+    code = int(words.codes[row])
+    return None if code < 0 else words.values[code].as_py()

@@ -1,0 +1,108 @@
+"""Find the label column, and make sure that it holds classes."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from securelearn_guard.arrays import Floats, Ints
+from securelearn_guard.errors import InputError, NoLabelError
+from securelearn_guard.formats import limits
+from securelearn_guard.formats.cells import in_use, parse_numbers
+from securelearn_guard.formats.paths import CONVENTIONAL_LABELS
+from securelearn_guard.formats.table import DictColumn, Reading
+from securelearn_guard.phrases import listed, not_found, quoted
+
+ONE_LABEL_A_ROW = "only one label a row can be checked"
+
+
+def label_column(
+    names: Sequence[str],
+    wanted: str | None,
+    like: Reading | None,
+    sample: Callable[[], Sequence[Sequence[str]]],
+) -> str:
+    """`sample` gives some rows from all over the file, to suggest candidates if there is no label."""
+    if wanted is not None:
+        wanted = wanted.strip()
+        if wanted in names:
+            return wanted
+        if len(alike := [name for name in names if name.casefold() == wanted.casefold()]) == 1:
+            return alike[0]
+        if is_position(wanted) and int(wanted) < len(names):
+            return names[int(wanted)]
+        hint = "If the label was renamed, give its new name in the policy or by --label"
+        raise NoLabelError(not_found("column", wanted, names) + (f"\n{hint}" if like else ""))
+    if like and like.label in names:
+        return like.label
+    found = [name for name in names if name.lower() in CONVENTIONAL_LABELS]
+    # Beside another conventional name, y is a coordinate.
+    found = [name for name in found if name.lower() != "y"] or found
+    if len(found) > 1:
+        raise InputError(f"{listed(found)} could each be the label; choose one with --label")
+    if not found:
+        candidates = label_candidates(names, sample())
+        raise NoLabelError(
+            "no column is named label, target, class or y; "
+            f"choose one with --label: {listed(candidates or names)}",
+            candidates,
+        )
+    return found[0]
+
+
+def label_candidates(names: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    """The columns that hold a few values, likeliest first: labels mostly stand at the end."""
+    most = max(3, min(30, len(rows) / 3))
+    few = [name for position, name in enumerate(names) if 1 < len({row[position] for row in rows}) <= most]
+    return sorted(few, key=lambda name: name != names[-1])
+
+
+def is_position(label: str | None) -> bool:
+    return label is not None and re.fullmatch(r" *[0-9]{1,9} *", label) is not None
+
+
+def refuse_non_classes(labels: DictColumn, name: str, *, is_first: bool) -> None:
+    """A later version or shard is held to the limit alone: the first showed that the column holds classes."""
+    values, counts = in_use(labels)
+    if is_first and (problem := _problem(values, counts)):
+        raise NoLabelError(f"the label {quoted(name)} {problem}")
+    limits.CLASSES.check(len(values), f" in {quoted(name)}")
+
+
+def _problem(values: pa.Array, counts: Ints) -> str | None:
+    rows = int(counts.sum())
+    spread = f"{len(values):,} distinct values in {rows:,} rows"
+    if _is_continuous(parse_numbers(values), rows):
+        return f"looks like a continuous target ({spread}); only classes can be checked"
+    texts = values.to_pylist() if len(values) <= limits.CLASSES.most else []
+    lists = _lists_among(texts)
+    if counts[lists].sum() > 0.05 * rows:
+        return f"holds several labels a row ({counts[lists].sum():,} of {rows:,} rows); {ONE_LABEL_A_ROW}"
+    if len(values) > max(20, 0.9 * rows):
+        return f"looks like an ID or free text ({spread}); is this the right label?"
+    return None
+
+
+def _is_continuous(numbers: Floats, rows: int) -> bool:
+    known = numbers[np.isfinite(numbers)]
+    if len(known) <= 0.9 * len(numbers):
+        return False
+    if (known % 1).any():
+        return len(known) > min(20, max(5, rows / 2))
+    are_class_numbers = known.min() <= 1 and len(known) > (known.max() - known.min()) / 3
+    return not are_class_numbers and len(known) > max(40, rows / 10)
+
+
+def _lists_among(texts: Sequence[str]) -> list[int]:
+    """The positions of values such as cat;dog, [1, 2], ['a' 'b'] and {"choices": ["a", "b"]}."""
+    alone = set(texts)
+
+    def is_list(text: str) -> bool:
+        if text[0] + text[-1] in ("[]", "()", "{}"):
+            return re.search(r""",|['"]\s+['"]|^\[[\d.\s]*[\d.]\s+\d""", text) is not None
+        parts = {part.strip() for part in re.split("[,;|]", text)}
+        # A comma may be part of one name, as in "asthma, severe".
+        return len(parts) > 1 and (parts <= alone if "," in text else bool(parts & alone))
+
+    return [position for position, text in enumerate(texts) if is_list(text)]

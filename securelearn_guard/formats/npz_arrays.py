@@ -1,0 +1,390 @@
+"""The arrays in an NPZ archive: which are labels, features and keys, and their values. Never unpickles."""
+
+from __future__ import annotations
+
+import io
+import re
+import sys
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+from numpy.lib import format as npy
+
+from securelearn_guard.arrays import Array, Ints, Mask
+from securelearn_guard.arrow import from_numpy, from_strings
+from securelearn_guard.config.settings import ColumnKind, Settings
+from securelearn_guard.errors import InputError, NoLabelError
+from securelearn_guard.formats import limits
+from securelearn_guard.formats.cells import to_words
+from securelearn_guard.formats.columns import flattened_shape, kind_of_numbers, known_kinds, set_aside, spelt
+from securelearn_guard.formats.labels import ONE_LABEL_A_ROW
+from securelearn_guard.formats.paths import CONVENTIONAL_LABELS, HELD_OUT, TRAINING
+from securelearn_guard.formats.signatures import kind_of
+from securelearn_guard.formats.table import DictColumn, Features, Reading, normalize_label
+from securelearn_guard.phrases import not_found, quoted
+
+
+def load_arrays(content: bytes) -> dict[str, Array]:
+    kind = kind_of(content)
+    if kind != "a zip or NPZ archive":
+        raise InputError(
+            f"this is {kind or 'text or other bytes'}, not an NPZ archive; save it with numpy.savez"
+        )
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+            # zipfile never gives more than a member's stated size.
+            limits.UNPACKED_BYTES.check(sum(member.file_size for member in archive.infolist()))
+            arrays = {member.filename.removesuffix(".npy"): _load(archive, member) for member in members}
+    except (InputError, MemoryError):
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise InputError(f"this archive is cut off or damaged ({error})") from error
+    except Exception as error:  # zipfile, its codecs and NumPy's header parser each have errors of their own
+        raise InputError(f"this archive cannot be read ({error})") from error
+    if not arrays:
+        raise InputError("this zip archive holds no NumPy arrays")
+    return arrays
+
+
+def _load(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
+    with archive.open(member) as file:
+        is_first_version = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(file)
+        if dtype.hasobject:
+            raise InputError(
+                f"the array {quoted(member.filename.removesuffix('.npy'))} holds Python objects, "
+                "which are never unpickled; save it as numbers, or as strings with .astype(str)"
+            )
+        if prod(shape) * max(dtype.itemsize, 1) > member.file_size:
+            raise EOFError(f"{member.filename} is shorter than its header says")
+        file.seek(0)
+        return npy.read_array(file, allow_pickle=False)
+
+
+def with_arrays(content: bytes, arrays: Mapping[str, Array]) -> bytes:
+    """The archive with these arrays replaced. Order and compression stay, and no time is stamped on it."""
+    copy = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(copy, "w") as new:
+        new.comment = old.comment
+        for member in old.infolist():
+            name = member.filename.removesuffix(".npy")
+            stored = (
+                to_bytes(arrays[name]) if name in arrays and name != member.filename else old.read(member)
+            )
+            new.writestr(zipfile.ZipInfo(member.filename), stored, member.compress_type, compresslevel=1)
+    return copy.getvalue()
+
+
+def are_identical(one: Array, other: Array) -> bool:
+    """The same dtype, shape and bits."""
+    if (one.dtype, one.shape) != (other.dtype, other.shape):
+        return False
+    if one.dtype.names:  # the padding between fields holds anything
+        return all(are_identical(one[name], other[name]) for name in one.dtype.names)
+    return one.tobytes() == other.tobytes()
+
+
+def to_bytes(array: Array) -> bytes:
+    stored = io.BytesIO()
+    np.save(stored, array, allow_pickle=False)
+    return stored.getvalue()
+
+
+MATRIX = "X"  # the name that the matrix goes by
+STORED_ZEROS = "X stored zeros"  # where it has an entry of 0, which is not the same as none to every model
+_PARTS = {"format", "shape", "data", "indices", "indptr", "row", "col", "coords", "_is_array"}
+
+
+def is_sparse(arrays: Mapping[str, Array]) -> bool:
+    return {"shape", "data"} <= arrays.keys() and bool({"indptr", "row", "coords"} & arrays.keys())
+
+
+def densified(arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """The arrays, with one matrix in place of its parts."""
+    try:
+        rows, columns = map(int, arrays["shape"])
+        limits.UNPACKED_BYTES.check(rows * columns * arrays["data"].itemsize, " as a dense matrix")
+        matrix = np.zeros((rows, columns), arrays["data"].dtype)
+        with np.errstate(invalid="ignore"):
+            np.add.at(matrix, _coordinates(arrays), arrays["data"])
+    except (ValueError, TypeError, IndexError, KeyError, OverflowError) as error:
+        raise InputError(f"the sparse matrix cannot be read as CSR, CSC or COO ({error})") from error
+    return {MATRIX: matrix} | {name: array for name, array in arrays.items() if name not in _PARTS}
+
+
+def stored_zeros(matrix: Array, arrays: Mapping[str, Array]) -> Mask:
+    """Which zeros of the densified `matrix` have an entry in its parts."""
+    is_stored = np.zeros(matrix.shape, bool)
+    is_stored[_coordinates(arrays)] = True
+    return is_stored & (matrix == 0)
+
+
+def parts_of(matrix: Array, zeros: Mask | None, old: Mapping[str, Array]) -> dict[str, Array]:
+    """`matrix` in the layout and dtypes of the `old` arrays, with entries for these `zeros`."""
+    is_stored = matrix if zeros is None else (matrix != 0) | zeros
+    lines, is_stored = (matrix.T, is_stored.T) if _by_column(old) else (matrix, is_stored)
+    major, minor = np.nonzero(is_stored)
+    parts = {
+        "shape": np.array(matrix.shape),
+        "data": lines[major, minor],
+        "indices": minor,
+        "indptr": np.searchsorted(major, np.arange(len(lines) + 1)),
+        "row": major,
+        "col": minor,
+        "coords": np.stack([major, minor]),
+    }
+    return {name: part.astype(old[name].dtype) for name, part in parts.items() if name in old}
+
+
+def _coordinates(arrays: Mapping[str, Array]) -> tuple[Ints, ...]:
+    if "coords" in arrays:
+        return tuple(arrays["coords"])
+    if "row" in arrays:
+        return arrays["row"], arrays["col"]
+    major = np.searchsorted(arrays["indptr"], np.arange(len(arrays["indices"])), side="right") - 1
+    return (arrays["indices"], major) if _by_column(arrays) else (major, arrays["indices"])
+
+
+def _by_column(arrays: Mapping[str, Array]) -> bool:
+    return "format" in arrays and arrays["format"].tolist() in ("csc", b"csc")
+
+
+def array_words(name: str, array: Array) -> DictColumn:
+    """One value a row, spelt as Python spells it. NaN is a gap."""
+    if array.size != len(array) or array.dtype.kind not in "biufUSM":
+        raise InputError(
+            f"the array {quoted(name)} must hold one number or string a row, not {array.dtype} {array.shape}"
+        )
+    values = array.reshape(-1).astype(array.dtype.newbyteorder("="))
+    if values.dtype.kind in "iu":
+        return to_words(from_numpy(values))
+    if values.dtype.kind == "U" and np.frombuffer(values, np.uint32).max(initial=0) > sys.maxunicode:
+        raise InputError(f"the array {quoted(name)} holds strings that are not valid Unicode")
+    distinct, codes = np.unique(values, return_inverse=True)
+    return to_words(from_strings(map(_spelt, distinct))).take(codes)
+
+
+def is_one_hot(labels: Array) -> bool:
+    return labels.ndim == 2 and labels.shape[1] > 1 and labels.dtype.kind in "biuf"
+
+
+def label_values(name: str, labels: Array) -> Array:
+    """One value a row. A one-hot row gives its position, or NaN if it is all zeros."""
+    if not is_one_hot(labels):
+        return labels.reshape(-1) if labels.size == len(labels) else labels
+    if not ((labels == 0) | (labels == 1)).all():
+        raise InputError(
+            f"the label {quoted(name)} holds {labels.shape[1]} numbers a row, and is not one-hot; "
+            f"{ONE_LABEL_A_ROW}"
+        )
+    ones = np.count_nonzero(labels, axis=1)
+    if ones.max() > 1:
+        raise InputError(f"the label {quoted(name)} holds several labels a row; {ONE_LABEL_A_ROW}")
+    positions = labels.argmax(axis=1)
+    return positions if ones.all() else np.where(ones, positions.astype(str), "")
+
+
+def with_words(array: Array, values: dict[int, str | None]) -> Array:
+    """A copy of `array` in which these rows hold the values that `array_words` would spell so."""
+    rows, texts = list(values), [value or "" for value in values.values()]
+    if is_one_hot(array):
+        changed = array.copy()
+        changed[rows] = np.array(list(map(normalize_label, texts)))[:, None] == np.arange(
+            array.shape[1]
+        ).astype(str)
+        return changed
+    if array.dtype.kind in "US":
+        new = np.array([text.encode() for text in texts] if array.dtype.kind == "S" else texts)
+        wide = np.result_type(array, new)
+        changed = array.astype(wide.newbyteorder(array.dtype.byteorder))
+    elif array.dtype.kind == "b":
+        new, changed = np.array(list(map(normalize_label, texts))) == "true", array.copy()
+    else:
+        try:
+            new, changed = (
+                np.array([text.removesuffix(".0") or "nan" for text in texts]).astype(array.dtype),
+                array.copy(),
+            )
+        except (ValueError, OverflowError) as error:
+            raise misfit(array) from error
+    changed[rows] = new.reshape(-1, *array.shape[1:])
+    return changed
+
+
+def misfit(array: Array) -> InputError:
+    return InputError(f"a repaired value does not fit its array's type, {array.dtype}")
+
+
+def _spelt(value: np.generic) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return "" if value != value else str(value)
+
+
+# The same for every archive, so that renaming an array changes no row.
+NAME = "X"
+_WIDEST_TABLE = 200  # anything wider is pixels or embeddings, and has no ID column to look for
+
+
+def read_features(
+    array: Array, settings: Settings, like: Reading | None
+) -> tuple[Features, Ints, dict[str, ColumnKind], dict[str, DictColumn]]:
+    """The features, their positions in a flattened row, the kinds, and the columns that were left out."""
+    if array.dtype.kind in "US" and array.size == len(array):
+        texts = {NAME: array_words(NAME, array)}
+        return Features(np.empty((len(array), 0)), (), texts=texts), np.arange(0), {NAME: "text"}, {}
+    if array.dtype.kind not in "biuf" or array.size == 0:
+        raise InputError(
+            f"the features are {array.dtype} {array.shape}; they must be numbers, or one string a row"
+        )
+    limits.ARRAY_WIDTH.check(array.size // len(array))
+    numbers = _computable(array).reshape(len(array), -1)
+    digits = len(str(numbers.shape[1] - 1))
+    names = [f"{NAME}[{position:0{digits}}]" for position in range(numbers.shape[1])]
+    left_out = _left_out(numbers, names, settings, like) if array.ndim == 2 else {}
+    columns = np.array([position for position, name in enumerate(names) if name not in left_out], np.int64)
+    if len(columns) == 0:
+        raise InputError(
+            "there is no feature beside the label: the columns hold IDs or dates, or are ignored"
+        )
+    others = {name: spelt(numbers[:, names.index(name)]) for name in left_out}
+    if left_out:
+        numbers = numbers[:, columns]
+    shape = (
+        array.shape[1:] if sum(side > 1 for side in array.shape[1:]) > 1 else flattened_shape(numbers, like)
+    )
+    features = Features(numbers, tuple(names[column] for column in columns), image_shape=shape)
+    return features, columns, {NAME: "number", **left_out}, others
+
+
+def _computable(array: Array) -> Array:
+    """The array in its own dtype, unless arithmetic on that is slow or overflows."""
+    if array.dtype.kind == "b":
+        return array.astype(np.uint8)
+    if array.dtype.kind == "f":
+        # NumPy warns of every sum with a signalling NaN.
+        if (is_nan := np.isnan(array)).any():
+            array = np.where(is_nan, np.nan, array)
+        return array.astype(np.float32 if array.itemsize <= 4 else np.float64, copy=False)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _left_out(
+    numbers: Array, names: list[str], settings: Settings, like: Reading | None
+) -> dict[str, ColumnKind]:
+    kinds: dict[str, ColumnKind] = {}
+    if like is None and 1 < len(names) <= _WIDEST_TABLE:
+        kinds = {name: kind_of_numbers(name, numbers[:, position]) for position, name in enumerate(names)}
+    kinds |= known_kinds(settings, like) | dict.fromkeys(set_aside(settings), "id")
+    return {name: kinds[name] for name in names if kinds.get(name) in ("id", "date")}
+
+
+_LABELS = {*CONVENTIONAL_LABELS, "targets", "ys"}
+_FEATURES = {
+    "x",
+    "xs",
+    "data",
+    "features",
+    "images",
+    "image",
+    "imgs",
+    "inputs",
+    "embeddings",
+    "text",
+    "texts",
+}
+_SPLIT = f"{TRAINING}|{HELD_OUT}"
+
+
+@dataclass(frozen=True)
+class Split:
+    labels: str
+    features: str
+    aligned: tuple[str, ...]  # all arrays with an entry for each row, those two included
+    is_held_out: bool
+
+
+def split_and_stem(name: str) -> tuple[str, str]:
+    """x_train gives ("train", "x"), and so do trainX and Xtrain. X gives ("", "x")."""
+    if found := re.fullmatch(rf"({_SPLIT})(?:[_.\- ](.+)|([xy]))", name.lower()):
+        return found[1], found[2] or found[3]
+    if found := re.fullmatch(rf"(?:(.+)[_.\- ]|([xy]))({_SPLIT})", name.lower()):
+        return found[3], found[1] or found[2]
+    return "", name.lower()
+
+
+def find_splits(arrays: Mapping[str, Array], settings: Settings) -> list[Split]:
+    """Training rows come first."""
+    labels = sorted(_label_arrays(arrays, settings.label), key=lambda name: (_is_held_out(name), name))
+    taken = set(labels)
+    splits = []
+    for label in labels:
+        aligned = [name for name in arrays if name not in taken and _goes_with(name, label, arrays)]
+        taken.update(aligned)
+        features = _feature_array(label, aligned, arrays, settings)
+        splits.append(Split(label, features, (label, *aligned), _is_held_out(label)))
+    return splits
+
+
+def _is_held_out(name: str) -> bool:
+    return re.fullmatch(HELD_OUT, split_and_stem(name)[0]) is not None
+
+
+def _label_arrays(arrays: Mapping[str, Array], wanted: str | None) -> list[str]:
+    if wanted is not None:
+        named = [wanted] if wanted in arrays else wanted.split("+")
+        stems = {split_and_stem(name)[1] for name in named}
+        found = [
+            name
+            for name in arrays
+            if name in named or (all(split := split_and_stem(name)) and split[1] in stems)
+        ]
+        if missing := [
+            name for name in named if name not in arrays and (not found or split_and_stem(name)[0])
+        ]:
+            raise NoLabelError(not_found("array", missing[0], list(arrays)))
+        return found
+    found = [name for name in arrays if split_and_stem(name)[1] in _LABELS]
+    if not found and arrays.keys() == {"arr_0", "arr_1"}:
+        found = [name for name, array in arrays.items() if _could_be_labels(array)]
+    if not found or len({split_and_stem(name)[0] for name in found}) < len(found):
+        message = f"it is not clear which array holds the labels; choose one with --label: {_shapes(arrays)}"
+        candidates = [name for name, array in arrays.items() if _could_be_labels(array)]
+        raise InputError(message) if found else NoLabelError(message, candidates)
+    return found
+
+
+def _could_be_labels(array: Array) -> bool:
+    if array.ndim != 2 or array.dtype.kind not in "biuf":
+        return array.ndim == 1
+    return array.shape[1] == 1 or bool(((array == 0) | (array == 1)).all() and (array.sum(axis=1) == 1).all())
+
+
+def _goes_with(name: str, label: str, arrays: Mapping[str, Array]) -> bool:
+    split = split_and_stem(name)[0]
+    return arrays[name].shape[:1] == arrays[label].shape[:1] != () and split in ("", split_and_stem(label)[0])
+
+
+def _feature_array(label: str, aligned: list[str], arrays: Mapping[str, Array], settings: Settings) -> str:
+    if wanted := settings.read.features:
+        found = [name for name in aligned if split_and_stem(name)[1] == split_and_stem(wanted)[1]]
+    else:
+        usable = [name for name in aligned if name not in (*settings.key, *settings.ignore)]
+        named = [name for name in usable if split_and_stem(name)[1] in _FEATURES]
+        found = [name for name in named if arrays[name].ndim > 1] or named
+        found = found or [name for name in usable if arrays[name].ndim > 1] or usable
+    if len(found) != 1:
+        raise InputError(
+            f"it is not clear which array holds the features for {quoted(label)}, one entry for each label; "
+            f"set read.features to one of: {_shapes(arrays)}"
+        )
+    return found[0]
+
+
+def _shapes(arrays: Mapping[str, Array]) -> str:
+    return ", ".join(f"{quoted(name)} {array.shape}" for name, array in list(arrays.items())[:40])

@@ -1,0 +1,84 @@
+"""What a path says about its file: its format, its split and its partition. Imports nothing heavy."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Collection
+from urllib.parse import unquote
+
+from securelearn_guard.config.policy_file import PathPattern
+from securelearn_guard.sources.job import Partitions
+
+CONVENTIONAL_LABELS = ("label", "labels", "target", "class", "y")
+
+DELIMITED = "securelearn_guard.formats.delimited.format"
+
+# Each module has `read`, `rewrite` and `restore`; see `Format` in tables.py.
+FORMATS = {
+    ".csv": DELIMITED,
+    ".tsv": DELIMITED,
+    ".csv.gz": DELIMITED,
+    ".tsv.gz": DELIMITED,
+    ".npz": "securelearn_guard.formats.npz",
+    ".parquet": "securelearn_guard.formats.parquet",
+}
+
+# Endings of data that no module reads. A change to such a file is said to be unchecked.
+_UNREAD = re.compile(
+    r"\.(csv|tsv|parquet|npz|xls[xmb]?|ods|feather|arrow|ipc|orc|avro|pq|h5|hdf5?|h5ad|nc|mat|npy|pkl|pickle|"
+    r"arff|libsvm|svmlight|tfrecords?|jsonl|ndjson|sav|dta|sas7bdat|xpt|rds|rdata|rda|sqlite3?|duckdb)"
+    r"(-\d+-of-\d+)?(\.(gz|bz2|xz|zst|lz4|zip|7z))?$"
+)
+UNREAD_ADVICE = "in a format that cannot be read; save it as CSV, Parquet or NPZ, or list it under `exclude`"
+
+
+def is_data_file(path: str) -> bool:
+    """Whether the name alone suggests a data set. Others, such as .txt and .data, are read when named."""
+    return path.lower().endswith(tuple(FORMATS))
+
+
+def is_unread_data_file(path: str) -> bool:
+    """Whether the name suggests data, in a format or a compression that is not read."""
+    return not is_data_file(path) and _UNREAD.search(path.lower()) is not None
+
+
+def module_for(path: str) -> str:
+    return next((module for ending, module in FORMATS.items() if path.lower().endswith(ending)), DELIMITED)
+
+
+HELD_OUT = r"test(?:ing)?|val(?:id(?:ation)?)?|dev|eval(?:uation)?|hold_?out"
+TRAINING = r"train(?:ing)?"
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def held_out_shards(paths: Collection[str]) -> set[str]:
+    """Those of one data set's files that are named as a test or validation split.
+
+    test-00000-of-00002.parquet always is. test.csv, val_2.npz and test/0.parquet are beside other shards.
+    """
+    numbered = {path for path in paths if re.search(rf"(?i)(^|/)({HELD_OUT})-\d+-of-\d+[^/]*$", path)}
+    shared = posixpath.commonprefix(list(paths)).rfind("/") + 1
+    named = {path for path in paths if re.search(rf"(?i)(^|/)({HELD_OUT})(/|[-_.][^/]*$)", path[shared:])}
+    return numbered | (named if len(named) < len(paths) else set())
+
+
+def partitions(path: str, dataset: PathPattern) -> Partitions:
+    """The columns of a Parquet file's `name=value` folders, as Hive, Spark, pandas and DuckDB write them.
+
+    The folders that lead to the data set itself, such as runs/lr=0.1/, give none.
+    """
+    if not path.lower().endswith(".parquet"):
+        return ()
+    outer = _columns(dataset.stem.split("/"))
+    return tuple(item for item in _columns(path.split("/")[:-1]).items() if item[0] not in outer)
+
+
+def _columns(folders: list[str]) -> dict[str, str | None]:
+    pairs = (folder.partition("=") for folder in folders)
+    return {
+        unquote(name).strip(): None if value == _NULL else unquote(value)
+        for name, sign, value in pairs
+        if sign and name.strip()
+    }

@@ -1,0 +1,87 @@
+"""Review each commit that touched a data set, and all of them together, by today's policy."""
+
+import os
+import posixpath
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from securelearn_guard.config.policy_file import PathPattern
+from securelearn_guard.errors import GuardError, InputError
+from securelearn_guard.pipeline import review
+from securelearn_guard.report.history import Commit, Step
+from securelearn_guard.result import FileResult
+from securelearn_guard.sources.contents import Unavailable
+from securelearn_guard.sources.git import Git
+from securelearn_guard.sources.job import Job, Request
+from securelearn_guard.sources.paths import is_outside, relative
+from securelearn_guard.sources.plan import job_for, plan
+from securelearn_guard.sources.scope import takes
+from securelearn_guard.sources.sides import Sides, home
+
+
+def history(request: Request, since: str | None, progress: Callable[[str], None]) -> list[Step]:
+    """Oldest first. `since` is the commit to start after; without it, the first version is audited."""
+    sides = Sides(request, home(request.files[0]))
+    today = job_for(replace(request, no_base=True))
+    changes = list(_changes(sides, today, since))[::-1]
+    if not changes:
+        raise InputError(f"no commit{f' since {since}' if since else ''} has touched {today.path}")
+    steps: list[Step] = []
+    first = None
+    for number, (commit, job) in enumerate(changes, 1):
+        progress(f"commit {number} of {len(changes)}")
+        alone = _result(job)
+        if not first and job.trusted:
+            first = replace(job, against=steps[-1].commit.id[:10]) if steps else job
+        steps.append(Step(commit, alone, _result(_since(first, job)) if first else None))
+    return steps
+
+
+def _since(first: Job, job: Job) -> Job:
+    """The job, with the trusted version of the first."""
+    settings = first.trusted_settings or first.settings
+    return replace(job, trusted=first.trusted, against=first.against, trusted_settings=settings)
+
+
+def _changes(sides: Sides, today: Job, since: str | None) -> Iterator[tuple[Commit, Job]]:
+    """Newest first, along first parents, and on through renames."""
+    git, path = sides.git, sides.inside(today.path)
+    stop = [f"^{git.commit(since)}"] if since else []
+    commits = _log(git, path, git.commit("HEAD"), *stop)
+    settings = replace(today.settings, base=None)
+    while commits:
+        commit = commits.pop(0)
+        for job in plan(Request((sides.shown(path),), head=commit.id, settings=settings)).jobs:
+            if job.shards and isinstance(job.shards[0].load, Unavailable):
+                continue
+            yield commit, replace(job, accepted=today.accepted)
+            settings = job.trusted_settings or settings
+            former = [sides.inside(source.path) for source in job.trusted or ()]
+            if former and not any(takes(PathPattern(path), each) for each in former):
+                path = posixpath.commonpath(former) or "."
+                commits = _log(git, path, f"{commit.id}^", *stop)
+
+
+def _log(git: Git, path: str, *revisions: str) -> list[Commit]:
+    """The commits that may have changed it: by itself, through a link, or through any of DVC's records."""
+    target = relative(os.path.realpath(git.root / path), os.path.realpath(git.root))
+    stems = [PathPattern(it).stem or "." for it in (path, target) if not is_outside(it)]
+    specs = [*(f":(literal){stem}" for stem in stems), "*.dvc", "*dvc.lock"]
+    fields = git.fields(
+        "log",
+        "-z",
+        "--no-show-signature",
+        "--first-parent",
+        "--format=%H%x00%as%x00%an%x00%s",
+        *revisions,
+        "--",
+        *specs,
+    )
+    return [Commit(*fields[start : start + 4]) for start in range(0, len(fields), 4)]
+
+
+def _result(job: Job) -> FileResult:
+    try:
+        return review(job).result
+    except GuardError as error:
+        return FileResult(job.path, "error", job.settings, error=str(error))

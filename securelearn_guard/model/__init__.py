@@ -1,1 +1,0 @@
-"""The values that pass between the stages. Nothing here reads, judges or writes."""

@@ -1,1 +1,0 @@
-"""Read a data set and its trusted version, a shard at a time, and work out which rows are under review."""

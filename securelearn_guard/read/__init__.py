@@ -1,1 +1,0 @@
-"""Bytes to tables and back, and which rows changed."""

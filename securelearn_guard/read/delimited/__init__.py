@@ -1,1 +1,0 @@
-"""CSV, TSV and other delimited text, plain or gzipped."""

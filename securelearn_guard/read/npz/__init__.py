@@ -1,1 +1,0 @@
-"""NumPy archives, dense or in the sparse layout of SciPy."""

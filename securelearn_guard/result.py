@@ -1,0 +1,110 @@
+"""The outcome of a check, which is all that a report needs. Imports nothing heavy."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from securelearn_guard.config.settings import Settings
+
+# "held_out" and "spared" rows are flagged but left as they are; a spared row's class would have been erased.
+Action = Literal["relabelled", "restored", "dropped", "held_out", "spared", "fort"]
+
+RepairCounts = Counter[Action]
+
+Verdict = Literal["pass", "fail", "error"]
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A sentence about the data set as a whole: a reason for failing, or a warning."""
+
+    rule: str
+    message: str
+    needs_sign_off: bool = False  # it may be honest, but only a person can tell
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a row is."""
+
+    index: int  # from 0 through all shards and arrays
+    path: str
+    array: str | None
+    row: int  # from 0 within its shard or array
+    line: int | None
+    key: str | None  # the values of the policy's `key` columns
+
+
+@dataclass(frozen=True, slots=True)
+class Flag:
+    place: Place
+    rule: str
+    label: str
+    suggested_label: str | None  # None where no label is clear
+    score: float
+    old_label: str | None  # if the change edited the label
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Flagged rows that share a pattern."""
+
+    rule: str
+    summary: str  # such as: 37 rows labelled "repaid" look like "defaulted"
+    evidence: tuple[str, ...]  # in the user's column and class names; never whole rows
+    flags: tuple[Flag, ...]  # worst first
+
+
+@dataclass(frozen=True)
+class Estimate:
+    fdr: float = 0.0
+    low: float = 0.0  # a 90% interval
+    high: float = 0.0
+    baseline_fdr: float | None = None
+    model_fdr: float = 0.0
+    mended: int = 0  # edited labels that now fit their rows better
+    broken: int = 0  # and worse
+    detectable_fdr: float = 1.0  # the smallest share of random flips that would fail nine times in ten
+
+
+@dataclass(frozen=True)
+class ChangeCounts:
+    added: int = 0
+    edited: int = 0
+    removed: int = 0
+    moves: Mapping[tuple[str, str], int] = field(default_factory=dict)  # (old label, new label) -> rows
+
+
+@dataclass(frozen=True)
+class FileResult:
+    path: str
+    verdict: Verdict
+    settings: Settings
+    mode: Literal["review", "audit"] = "audit"
+    against: str | None = None
+    error: str | None = None
+    label: str | None = None
+    rows: int = 0
+    reviewed_rows: int = 0
+    judged_rows: int = 0
+    accepted_rows: int = 0
+    classes: Mapping[str, int] = field(default_factory=dict)
+    change: ChangeCounts = ChangeCounts()
+    estimate: Estimate = Estimate()
+    reasons: tuple[Notice, ...] = ()  # why it failed, weightiest first
+    warnings: tuple[Notice, ...] = ()
+    findings: tuple[Finding, ...] = ()  # largest first; a row is in at most one
+    reading: Mapping[str, str] = field(default_factory=dict)  # how the file was read, and what was left out
+    outputs: Mapping[str, str] = field(default_factory=dict)  # "sanitized", "manifest", "report" -> path
+
+    @property
+    def flags(self) -> list[Flag]:
+        return [flag for finding in self.findings for flag in finding.flags]
+
+    @property
+    def numbered_flags(self) -> list[tuple[Flag, int]]:
+        """Each with the position of its finding."""
+        return [(flag, number) for number, finding in enumerate(self.findings) for flag in finding.flags]

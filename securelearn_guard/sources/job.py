@@ -1,0 +1,68 @@
+"""What the user asked to have checked, and the jobs that it becomes. Imports nothing heavy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from securelearn_guard.config.settings import Settings
+
+
+@dataclass(frozen=True)
+class Request:
+    files: tuple[str, ...] = ()  # files, folders or globs; none means the policy's data sets
+    among: tuple[str, ...] = ()  # files that may or may not be data; only those that are get checked
+    shard_of: tuple[str, ...] = ()  # folders or globs whose files are shards, besides those in the policy
+    staged: bool = False
+    head: str | None = None
+    reference: str | None = None
+    base: str | None = None
+    no_base: bool = False
+    config: str | None = None
+    policy_from: str | None = None
+    overrides: Mapping[str, Any] = field(default_factory=dict)  # shaped like the policy file
+    settings: Settings | None = None  # if given, no policy file is read
+
+    @property
+    def on_disk(self) -> bool:
+        return not self.staged and self.head is None
+
+
+Store = Literal["disk", "git", "dvc"]  # content in LFS counts as in git: it has the same readers
+Partitions = tuple[tuple[str, str | None], ...]  # the column and value of each `name=value` folder
+
+
+@dataclass(frozen=True)
+class Source:
+    """One version of one file."""
+
+    path: str  # as shown to the user; its ending picks the format
+    load: Callable[[], bytes]  # picklable, so that a worker can call it
+    store: Store = "disk"
+    held_out: bool = False  # it is a test or validation split throughout
+    partitions: Partitions = ()  # of the folders between it and its data set's own
+
+
+@dataclass(frozen=True)
+class Job:
+    """One data set. A single file is a data set of one shard."""
+
+    path: str
+    shards: tuple[Source, ...]  # empty if the change deletes the data set
+    settings: Settings
+    trusted: tuple[Source, ...] | None = None  # None asks for an audit
+    against: str | None = None  # the trusted version's name in reports: "HEAD", "v1.0", "old.csv"
+    accepted: frozenset[str] = frozenset()  # digests of the rows that someone has verified
+    trusted_settings: Settings | None = None  # how to read `trusted`, if its label had another name
+    focus: str | None = None  # the shard that the user named, if the data set has others
+    held_out: frozenset[str] = frozenset()  # shards that are test data, whatever `settings` says
+    unpinned: Job | None = None  # if `trusted` is pinned: the latest change by itself, which must pass too
+    guessed: bool = False  # nobody named it, so it may turn out not to be training data
+    remarks: tuple[str, ...] = ()  # about the policy, to be shown with the result
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The files that no output may replace."""
+        return [Path(source.path) for source in (*self.shards, *(self.trusted or ()))]

@@ -1,0 +1,170 @@
+"""The two sides of a change, and the policy and accepted rows that it is judged by."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from securelearn_guard.config.accepted import Accepted, parse_accepted
+from securelearn_guard.config.policy_file import Dataset, PolicyFile, parse_policy
+from securelearn_guard.config.settings import ACCEPTED_FILE, POLICY_FILE, Settings
+from securelearn_guard.errors import PolicyError, VersionError
+from securelearn_guard.sources.git import Git, find_root
+from securelearn_guard.sources.job import Request
+from securelearn_guard.sources.paths import relative
+from securelearn_guard.sources.trees import Disk, Stored
+
+
+def home(file: str = ".") -> Disk:
+    """The repository that holds the file. Outside git, the nearest folder with a policy stands for one."""
+    here = Path.cwd()
+    if root := find_root(Path(os.path.abspath(file))):  # noqa: PTH100 - a link out of the repository stays in it
+        return Disk(root, Git(root))
+    with_policy = (folder for folder in (here, *here.parents) if (folder / POLICY_FILE).is_file())
+    return Disk(find_root(here) or next(with_policy, here))
+
+
+@dataclass(frozen=True)
+class Sides:
+    request: Request
+    disk: Disk
+    trusted: Stored | None = None  # in place of the base that the request implies
+
+    @property
+    def git(self) -> Git:
+        if self.disk.git:
+            return self.disk.git
+        if (self.disk.root / "objects").is_dir():  # a bare repository
+            return Git(self.disk.root)
+        where = self.request.files[0] if self.request.files else "this folder"
+        raise VersionError(f"{where} is not in a git repository; compare with a file by --reference FILE")
+
+    @cached_property
+    def new(self) -> Stored | Disk:
+        if self.request.head is not None:
+            return self.at(self.request.head)
+        return Stored(self.git, self.git.index()) if self.request.staged else self.disk
+
+    @cached_property
+    def old(self) -> Stored | None:
+        request = self.request
+        if self.trusted:
+            return self.trusted
+        if request.no_base or request.reference is not None:
+            return None
+        if request.base is not None:
+            return self.at(self._fork(request.base) if request.base.endswith("...") else request.base)
+        if isinstance(self.new, Stored) and self.new.commit:
+            parent = self.git.parent(self.new.commit)
+            return self.at(parent) if parent else None
+        head = self.disk.git and self.git.find_commit("HEAD")
+        return Stored.at(self.git, head, "HEAD") if head else None
+
+    def _fork(self, base: str) -> str:
+        branch, head = base.removesuffix("..."), self.request.head or "HEAD"
+        if fork := self.git.merge_base(self.git.commit(branch), self.git.commit(head)):
+            return fork
+        raise VersionError(
+            f"{branch} and {head} share no commit; in a shallow clone, run `git fetch --unshallow`"
+        )
+
+    def at(self, ref: str, fetch: str = "git fetch origin") -> Stored:
+        if ref not in self._commits:
+            self._commits[ref] = Stored.at(self.git, self.git.commit(ref, fetch), ref)
+        return self._commits[ref]
+
+    @cached_property
+    def _commits(self) -> dict[str, Stored]:
+        return {}
+
+    def inside(self, path: str) -> str:
+        """A path that the user typed, from the root."""
+        return relative(path or ".", self.disk.root)
+
+    def shown(self, path: str) -> str:
+        """A path from the root, as the user would type it."""
+        return self._typed.get(path) or relative(self.disk.root / path)
+
+    @cached_property
+    def _typed(self) -> dict[str, str]:
+        typed = (*self.request.files, self.request.reference)
+        return {self.inside(path): path for path in typed if path and Path(path).is_absolute()}
+
+
+@dataclass(frozen=True)
+class EffectivePolicy:
+    policy: PolicyFile
+    accepted: list[Accepted]
+    proposed: PolicyFile  # the change's own policy, which under --policy-from is not yet in force
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def additions(self) -> tuple[Dataset, ...]:
+        """Data sets that only the change names. It may say how they are read, but not how they are judged."""
+        known = {dataset.pattern for dataset in self.policy.datasets}
+        return tuple(
+            Dataset(dataset.pattern, read_as(self.policy.defaults, dataset.settings))
+            for dataset in self.proposed.datasets
+            if dataset.pattern not in known
+        )
+
+
+def read_as(settings: Settings, other: Settings) -> Settings:
+    return replace(
+        settings,
+        label=other.label,
+        key=other.key,
+        ignore=other.ignore,
+        holdout=other.holdout,
+        read=other.read,
+    )
+
+
+def policy_path(sides: Sides) -> str:
+    return sides.inside(sides.request.config) if sides.request.config else POLICY_FILE
+
+
+def own_terms(sides: Sides) -> EffectivePolicy:
+    """Those of the side that is checked. A policy that git does not have yet is taken from the disk."""
+    if sides.request.settings:
+        return EffectivePolicy(PolicyFile(sides.request.settings), [], PolicyFile())
+    path = policy_path(sides)
+    content = sides.new.read(path)
+    if content is None:
+        content = sides.disk.read(path)
+    if content is None and sides.request.config:
+        raise PolicyError(f"there is no policy file {sides.request.config}")
+    policy = parse_policy(content or b"", sides.shown(path))
+    return EffectivePolicy(policy, _accepted(sides.new, sides.shown(ACCEPTED_FILE)), policy)
+
+
+def _with_unstaged(own: EffectivePolicy, sides: Sides) -> EffectivePolicy:
+    name = sides.shown(ACCEPTED_FILE)
+    if set(_accepted(sides.disk, name)) <= set(own.accepted):
+        return own
+    return replace(own, remarks=(f"some accepted rows do not count until you run `git add {name}`",))
+
+
+def terms_in_force(sides: Sides, own: EffectivePolicy) -> EffectivePolicy:
+    if sides.request.policy_from is None:
+        return _with_unstaged(own, sides) if sides.request.staged else own
+    source, path = sides.at(sides.request.policy_from), policy_path(sides)
+    content = source.read(path)
+    if content is None:
+        return own
+    policy = parse_policy(content, f"{source.name}:{path}")
+    accepted = _accepted(source, f"{source.name}:{ACCEPTED_FILE}")
+    pending = [path] if policy != own.policy else []
+    pending += [ACCEPTED_FILE] if set(own.accepted) - set(accepted) else []
+    remark = (
+        f"judged by {' and '.join(pending)} as of {source.name}, since a change cannot approve itself; its "
+        "own edits there count once a maintainer other than its author approves the pull request, or once "
+        "they are merged on their own"
+    )
+    return EffectivePolicy(policy, accepted, own.policy, (remark,) if pending else ())
+
+
+def _accepted(side: Stored | Disk, name: str) -> list[Accepted]:
+    return parse_accepted(side.read(ACCEPTED_FILE) or b"", name)

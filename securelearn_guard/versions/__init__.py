@@ -1,1 +1,0 @@
-"""Which bytes are a data set and its trusted version: files, git, LFS and DVC."""

@@ -1,0 +1,56 @@
+"""The deletion and schema rules."""
+
+import pytest
+
+from tests.diff.tables import joined, loans, warnings
+
+BATCH = loans(30, seed=1)
+
+CHANGES = {
+    'removes 100 of 600 trusted rows: 100 of the 200 in "late"': lambda old: old.drop(
+        old.index[old["label"] == "late"][:100]
+    ),
+    'new class: "sold"': lambda old: joined(old, BATCH[:3].assign(label="sold")),
+    'spelt almost like another: "laate" and "late"': lambda old: joined(old, BATCH[:1].assign(label="laate")),
+    'renamed throughout: "paid" to "settled"': lambda old: old.replace({"label": {"paid": "settled"}}),
+    'one class: "Paid" = "paid"': lambda old: joined(old, BATCH.replace({"label": {"paid": "Paid"}})),
+    "no label, kept but not judged: 30": lambda old: joined(old, BATCH.assign(label=None)),
+    'column added: "pets"': lambda old: old.assign(pets=1),
+    'column lost: "town"': lambda old: old.drop(columns="town"),
+    'column renamed: "town" to "city"': lambda old: old.rename(columns={"town": "city"}),
+    'retyped, filled or emptied: "height"': lambda old: old.assign(height=None),
+    "numbers were rounded": lambda old: old.round(1),
+}
+
+
+@pytest.mark.parametrize("message", CHANGES)
+def test_a_change_is_named_and_passes(review, old, message):
+    entry = review(CHANGES[message](old), old)
+    assert message in warnings(entry)
+    assert entry["verdict"] == "pass"
+
+
+def test_everyday_changes_are_not_remarked_on(review, old):
+    assert review(joined(old[20:], BATCH), old)["warnings"] == []
+
+
+def test_the_policy_can_make_a_deletion_fail(review, policy, old):
+    policy(policy={"rules": {"deletion": "fail"}})
+    entry = review(old[old["label"] != "late"], old)
+    assert (entry["verdict"], [reason["rule"] for reason in entry["reasons"]]) == ("fail", ["deletion"])
+
+
+def test_an_audit_names_a_misspelt_class_but_not_numbered_ones(review, old):
+    old["label"] = old["label"].map({"paid": "grade 1", "late": "grade 2", "lost": "written off"})
+    old.loc[:1, "label"] = ["grade 3", "writen off"]
+    said = warnings(review(old))
+    assert '"writen off" and "written off"' in said
+    assert '"grade 3" and' not in said
+
+
+def test_deleting_the_data_set_warns(repo, old):
+    repo.commit({"d.csv": old.to_csv(index=False), ".securelearn-guard.yaml": "datasets: [{path: d.csv}]"})
+    repo.git("rm", "d.csv")
+    entry = repo.guard("check", "--staged", "--format", "json").file
+    assert entry["verdict"] == "pass"
+    assert "deletes the data set, with its 600 rows" in warnings(entry)
