@@ -81,5 +81,6 @@ class Schema:
     trusted_columns: Mapping[str, str] = field(default_factory=dict)
     renamed_columns: Mapping[str, str] = field(default_factory=dict)
     unusable: tuple[str, ...] = ()  # in both versions, but of two kinds, or empty in one
+    rewritten: tuple[str, ...] = ()  # current columns whose values were rewritten throughout
     rounded: bool = False
     recomputed: bool = False

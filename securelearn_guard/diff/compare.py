@@ -66,9 +66,9 @@ def review_looks(match: Match) -> list[DiffView]:
             views.append(alignment.current)  # a column that was added may give the labels away
         looks = [_in_current_columns(shared, match, view) for view in views]
         return [*looks, *_in_trusted_columns(shared, match)]
-    if not alignment.blurred or not len(rows):
+    if not len(rows):
         return [shared]
-    looks = [shared, *_in_trusted_columns(shared, match)]
+    looks = [shared, *(_in_trusted_columns(shared, match) if alignment.blurred else [])]
     if alignment.gained and 2 * len(found.pairs) >= min(len(origins), len(found.pairs.taken)):
         looks.append(_in_current_columns(shared, match, match.ours.columns))
     elif alignment.gained:
@@ -136,6 +136,21 @@ class Comparison:
     looks: list[DiffView]  # the first is the one that reports and repair go by
     schema: Schema
     notes: tuple[str, ...] = ()
+    # Trusted feature columns were lost, emptied, retyped or rewritten, or the versions could not be matched.
+    features_changed: bool = False
+    trusted_index: VersionIndex | None = None
+
+    def whole_versions(self) -> tuple[DiffView, DiffView] | None:
+        """Audit views of the current and the trusted version, each in its own columns and classes."""
+        if self.trusted_index is None:
+            return None
+        run = self.looks[0].current.run
+        return _whole(self.census, run), _whole(self.trusted_index, run)
+
+
+def _whole(index: VersionIndex, run: Runner) -> DiffView:
+    classes = find_classes(index.spellings, Counter())
+    return audit_look(classes.names, index.side(classes, run).viewed(index.columns))
 
 
 def compare(job: Job, run: Runner) -> Comparison:
@@ -179,10 +194,12 @@ def _review(job: Job, trusted: list[File], run: Runner) -> Comparison:
     shared = alignment.current if alignment.current.names else None
     if not found.origins.certain:
         cause = "the features that the two share do not tell rows apart; if they were recomputed, set `key`"
-        return _audit(current, run, cause)
+        return replace(_audit(current, run, cause), features_changed=True, trusted_index=found.theirs)
     if found.ours.spellings and not _share_a_class(found):
-        return _audit(current, run, "the two have no class in common", shared)
-    return Comparison(found.ours, review_looks(found), _schema(found))
+        audit = _audit(current, run, "the two have no class in common", shared)
+        return replace(audit, features_changed=True, trusted_index=found.theirs)
+    changed = found.alignment.blurred or found.origins.recomputed
+    return Comparison(found.ours, review_looks(found), _schema(found), (), changed, found.theirs)
 
 
 def _audit(files: list[File], run: Runner, cause: str | None = None, view: View | None = None) -> Comparison:
@@ -215,6 +232,7 @@ def _schema(found: Match) -> Schema:
         trusted_columns=found.theirs.kinds,
         renamed_columns={old: new for new, old in alignment.trusted.renamed.items() if old != new},
         unusable=tuple(sorted(set(alignment.lost) & set(alignment.gained))),
+        rewritten=found.ours.columns.names if found.origins.recomputed else tuple(alignment.trusted.rounding),
         rounded=bool(alignment.trusted.rounding),
         recomputed=found.origins.recomputed,
     )

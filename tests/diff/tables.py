@@ -3,6 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from securelearn_guard.config.settings import Settings
+from securelearn_guard.diff.compare import compare
+from securelearn_guard.sources.job import Job, Source
+
 OTHER = {"late": "lost", "lost": "paid", "paid": "late"}
 
 
@@ -46,3 +50,13 @@ def flagged(entry):
 
 def warnings(entry):
     return "\n".join(warning["message"] for warning in entry["warnings"])
+
+
+def compared(current, trusted, **settings):
+    """The comparison of two data frames, saved as CSV."""
+
+    def sources(name, table):
+        return (Source(name, table.to_csv(index=False).encode),)
+
+    job = Job("new.csv", sources("new.csv", current), Settings(**settings), sources("old.csv", trusted))
+    return compare(job, map)
