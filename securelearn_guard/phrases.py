@@ -6,6 +6,8 @@ import json
 from collections.abc import Sequence
 from difflib import get_close_matches
 
+MAX_QUOTED = 40  # characters of a name or cell
+
 
 def number(value: float) -> str:
     """A cell's value, short enough to read and never with an exponent in the everyday range."""
@@ -23,7 +25,7 @@ def shorten(text: str, limit: int) -> str:
 
 
 def quoted(text: str) -> str:
-    return json.dumps(shorten(text, 40), ensure_ascii=False)
+    return json.dumps(shorten(text, MAX_QUOTED), ensure_ascii=False)
 
 
 def first_of(items: Sequence[str], total: int) -> str:

@@ -25,7 +25,7 @@ from securelearn_guard.diff.shards import Shard
 from securelearn_guard.errors import InputError, NoLabelError
 from securelearn_guard.explain.contrast import contrast
 from securelearn_guard.formats.table import Features
-from securelearn_guard.result import ChangeCounts, FileResult, Finding, Flag, Notice
+from securelearn_guard.result import ChangeCounts, Evidence, FileResult, Finding, Flag, Notice
 from securelearn_guard.review import Lens, Review, Version
 from securelearn_guard.runner import Runner, runner
 from securelearn_guard.sources.job import Job
@@ -251,7 +251,7 @@ def count_changes(change: Change) -> ChangeCounts:
     )
 
 
-def _contrasts(judgement: Judgement) -> dict[int, tuple[str, ...]]:
+def _contrasts(judgement: Judgement) -> dict[int, tuple[Evidence, ...]]:
     groups = judgement.decision.groups[:CONTRASTED_GROUPS]
     pairs = {number: group.contrast for number, group in enumerate(groups) if group.contrast}
     if not pairs:

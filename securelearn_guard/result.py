@@ -49,12 +49,35 @@ class Flag:
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """A figure that backs a finding, as data. `report/wording.py` turns it into a sentence.
+
+    These statistics have a sentence of their own, and any other reads "column: statistic values":
+
+        statistic       values
+        median, mean    in the flagged rows, in `classes[0]` (their label), in `classes[1]` (their look-alike)
+        share           a word or category, then the share of rows that hold it, in those three groups
+        range           the lowest and highest value of the other rows; with no column, of a row's distance
+        value           the exact number that the flagged rows share
+        word            the word or category that they share
+        patch           the first and last pixel along each axis of an image; there is no column
+
+    The figure for the flagged rows is None if they are so few that it would give their cells away.
+    """
+
+    column: str | None
+    statistic: str
+    values: tuple[float | str | None, ...] = ()
+    classes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Finding:
     """Flagged rows that share a pattern."""
 
     rule: str
     summary: str  # such as: 37 rows labelled "repaid" look like "defaulted"
-    evidence: tuple[str, ...]  # in the user's column and class names; never whole rows
+    evidence: tuple[Evidence, ...]  # in the user's column and class names; never whole rows
     flags: tuple[Flag, ...]  # worst first
 
 

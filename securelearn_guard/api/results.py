@@ -86,7 +86,7 @@ class Report:
         if not self.passed:
             for finding in wording.leading(result, FINDINGS_SHOWN):
                 yield f"{finding.rule}: {finding.summary}"
-                yield from (f"  {line}" for line in finding.evidence)
+                yield from (f"  {line}" for line in wording.evidence_lines(finding))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from securelearn_guard.arrays import Floats, Ints
-from securelearn_guard.result import Estimate, Notice
+from securelearn_guard.result import Estimate, Evidence, Notice
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,7 +12,7 @@ class Group:
 
     rule: str
     summary: str
-    evidence: tuple[str, ...]
+    evidence: tuple[Evidence, ...]
     rows: Ints  # current rows, numbered as in `Change`
     scores: Floats
     suggested: Ints  # a class for each row; -1 where none is clear

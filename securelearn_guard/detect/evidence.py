@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from securelearn_guard import result
 from securelearn_guard.arrays import Floats, Ints, Mask
 from securelearn_guard.result import Notice
 
@@ -23,7 +24,7 @@ class Doubts:
 class Pattern:
     rule: str
     summary: str  # follows "12 rows"
-    evidence: tuple[str, ...] = ()
+    evidence: tuple[result.Evidence, ...] = ()
     least: int = 1  # fewer rows than this are no pattern
     mendable: bool = False  # only the label is wrong, so the row may be relabelled
     damning: bool = True  # breaks its rule by being there, rather than through a rate

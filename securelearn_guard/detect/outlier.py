@@ -13,6 +13,7 @@ from securelearn_guard.detect.rule import Finder, Scene
 from securelearn_guard.detect.teacher import Seen
 from securelearn_guard.encode.parts import is_wide, without_gaps
 from securelearn_guard.encode.projection import Projection
+from securelearn_guard.result import Evidence
 
 RULE = "outlier"
 CELL_STRETCH = 2.5
@@ -52,8 +53,7 @@ def fit(scene: Scene) -> list[Finder]:
         some = without_gaps(known.numbers[:: len(known) // SHAPE_ROWS + 1])
         sizes = np.abs(some.astype(np.float32) - np.median(some[:200], 0)).mean(1)
         shapes = Projection.fit(some[sizes <= np.quantile(sizes, 0.9)], min(SHAPES, len(some) // 40 + 1))
-        name = "distance from the usual shapes"
-        return [_fence(scene, partial(_strangeness, shapes), "are unlike any other row", name, ROW_STRETCH)]
+        return [_fence(scene, partial(_strangeness, shapes), "are unlike any other row", None, ROW_STRETCH)]
     return [
         _fence(scene, partial(_cell, column), f'have "{name}" far out of range', name, CELL_STRETCH)
         for column, name in enumerate(known.number_names)
@@ -61,7 +61,7 @@ def fit(scene: Scene) -> list[Finder]:
 
 
 def _fence(
-    scene: Scene, measure: Callable[[Array], Floats], summary: str, name: str, stretch: float
+    scene: Scene, measure: Callable[[Array], Floats], summary: str, name: str | None, stretch: float
 ) -> Fence:
     def ordered(numbers: Array) -> Floats:
         values = measure(numbers)
@@ -72,6 +72,6 @@ def _fence(
     low, high = -upper_limit(-known[::-1], -new, z, stretch), upper_limit(known, new, z, stretch)
     inside = (known >= low) & (known <= high)
     bulk, (beyond, repeats) = known[inside], np.unique(known[~inside], return_counts=True)
-    evidence = (f"{name}: the other rows lie between {bulk[0]:.4g} and {bulk[-1]:.4g}",) if len(bulk) else ()
+    evidence = (Evidence(name, "range", (float(bulk[0]), float(bulk[-1]))),) if len(bulk) else ()
     sentinels = np.concatenate([NINES, -NINES, [-1], beyond[repeats >= max(3, 0.1 * repeats.sum())]])
     return Fence(Pattern(RULE, summary, evidence, damning=False), measure, low, high, sentinels)

@@ -16,7 +16,8 @@ import numpy as np
 from securelearn_guard.arrays import Array, Floats, finite
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.formats.table import DictColumn, Features
-from securelearn_guard.phrases import number, shorten
+from securelearn_guard.phrases import MAX_QUOTED, shorten
+from securelearn_guard.result import Evidence
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,9 @@ class FeatureContribution:
 
     weight: float
     column: str
-    what: str  # "median", "mean", or a value or word in quotes
-    figures: tuple[str, ...]  # in the rows, in the class of their label, in the class they look like
+    statistic: str  # "median", "mean", or the "share" of rows that hold `word`
+    figures: tuple[float, ...]  # in the rows, in the class of their label, in the class they look like
+    word: str | None = None
 
 
 @dataclass(frozen=True)
@@ -47,18 +49,15 @@ MIN_ROWS_TO_SUMMARIZE = 3
 
 def contrast(
     rows: Rows, known: Rows, classes: Sequence[str], labelled: int, look_like: int
-) -> tuple[str, ...]:
-    """The evidence lines under a finding."""
-    own, other = f'"{classes[labelled]}"', f'"{classes[look_like]}"'
-    lines = []
-    for trait in traits(rows, known, labelled, look_like)[:3]:
-        here, in_own, in_other = trait.figures
-        if len(rows) >= MIN_ROWS_TO_SUMMARIZE:
-            detail = f"{trait.what} {here} in these rows, {in_own} in {own}, {in_other} in {other}"
-        else:
-            detail = f"nearer to {other} ({trait.what} {in_other}) than to {own} ({in_own})"
-        lines.append(f"{trait.column}: {detail}")
-    return tuple(lines)
+) -> tuple[Evidence, ...]:
+    """The evidence that rows of the class `labelled` look like the class `look_like`."""
+    found = []
+    for each in traits(rows, known, labelled, look_like)[:3]:
+        word = () if each.word is None else (shorten(each.word, MAX_QUOTED),)
+        here = each.figures[0] if len(rows) >= MIN_ROWS_TO_SUMMARIZE else None
+        values = (*word, here, *each.figures[1:])
+        found.append(Evidence(each.column, each.statistic, values, (classes[labelled], classes[look_like])))
+    return tuple(found)
 
 
 def traits(rows: Rows, known: Rows, labelled: int, look_like: int) -> list[FeatureContribution]:
@@ -108,7 +107,7 @@ def _number_traits(sides: Sequence[Features]) -> Iterator[FeatureContribution]:
         weights = np.where(abs(here - other) < abs(here - own), _log_odds(past, sizes), 0)
     for column in np.argsort(-weights, kind="stable")[:8]:
         what = "mean" if use_mean[column] else "median"
-        figures = tuple(number(np.round(each) if abs(each) >= 1000 else each) for each in centres[:, column])
+        figures = tuple(centres[:, column].tolist())
         yield FeatureContribution(weights[column], sides[0].number_names[column], what, figures)
 
 
@@ -128,9 +127,7 @@ def _word_traits(
     shares = counts / sizes
     weights = np.where(shares[2] > shares[1], _log_odds(counts, sizes), 0)
     return [
-        FeatureContribution(
-            weights[i], column, f'"{shorten(words[i], 40)}"', tuple(f"{each:.0%}" for each in shares[:, i])
-        )
+        FeatureContribution(weights[i], column, "share", tuple(shares[:, i].tolist()), words[i])
         for i in np.argsort(-weights, kind="stable")[:3]
     ]
 

@@ -93,7 +93,7 @@ def exhibit(review: Review) -> HtmlData:
     rows = review.current.rows(np.concatenate([flagged[compared], mapped]))
     compared_rows, mapped_rows = rows.take(slice(len(compared))), rows.take(slice(len(compared), None))
 
-    deciding = tuple(_named_columns(finding, rows) for finding in review.result.findings)
+    deciding = tuple(_evidence_columns(finding, rows) for finding in review.result.findings)
     first = [column for columns in deciding for column in columns]
     comparison = beside_neighbours(review, compared_rows, [places[each] for each in compared], first)
     row_map = _map(review, review.lens, mapped_rows, mapped, flagged) if review.lens else None
@@ -112,11 +112,10 @@ def _met_first(review: Review) -> Ints:
     return np.argsort(ranks, kind="stable")[: min(MOST_COMPARED, BYTES_COMPARED // size)]
 
 
-def _named_columns(finding: Finding, rows: Rows) -> tuple[str, ...]:
-    """A line of evidence about a column opens with its name."""
-    names = rows.features.names
-    named = (name for line in finding.evidence for name in names if line.startswith(f"{name}: "))
-    return tuple(dict.fromkeys(named))
+def _evidence_columns(finding: Finding, rows: Rows) -> tuple[str, ...]:
+    """The features that the finding's evidence is about."""
+    columns = dict.fromkeys(evidence.column for evidence in finding.evidence)
+    return tuple(column for column in columns if column and column in rows.features.names)
 
 
 def _map(review: Review, lens: Lens, mapped: Rows, indexes: Ints, flagged: Ints) -> ClassMap:

@@ -6,10 +6,10 @@ import numpy as np
 
 from securelearn_guard.arrays import Array
 from securelearn_guard.explain.rows import DisplayRows, Explanation
-from securelearn_guard.phrases import number, shorten
+from securelearn_guard.phrases import number, quoted, shorten
 from securelearn_guard.report.escape import Lines, visible
 from securelearn_guard.report.render import Context
-from securelearn_guard.report.wording import locate, question, remedies, where
+from securelearn_guard.report.wording import centre_figure, evidence_lines, locate, question, remedies, where
 
 WIDTH = 110
 SHADES = " .-+*%@"
@@ -49,7 +49,7 @@ def _verdict(out: Lines, case: Explanation) -> None:
     if case.finding and len(case.finding.flags) > 1:
         out.add(f"  one of a pattern: {case.finding.summary}")
     if case.finding and flag and flag.rule != "label-flip":
-        for line in case.finding.evidence:
+        for line in evidence_lines(case.finding):
             out.add(f"    {line}")
     out.add(f"  {question(case.result)}", dim=True)
 
@@ -89,11 +89,12 @@ def _extremes(case: Explanation) -> list[tuple[str, ...]]:
 def _traits(case: Explanation) -> list[tuple[str, ...]]:
     rows = []
     for trait in case.traits:
-        here, own, other = trait.figures
-        if trait.what.startswith('"'):
-            rows.append((trait.column, trait.what, f"{own} of rows", f"{other} of rows"))
+        here, *in_classes = trait.figures
+        if trait.word is None:
+            figures = [f"{trait.statistic} {centre_figure(each)}" for each in in_classes]
+            rows.append((trait.column, centre_figure(here), *figures))
         else:
-            rows.append((trait.column, here, f"{trait.what} {own}", f"{trait.what} {other}"))
+            rows.append((trait.column, quoted(trait.word), *(f"{each:.0%} of rows" for each in in_classes)))
     header = ("column", "this row", f'in "{case.comparison.rows.labels[0]}"', f'in "{case.rival}"')
     return [header, *rows] if rows else []
 

@@ -41,7 +41,8 @@ def _of(result: FileResult) -> Iterator[Annotation]:
     for finding in wording.leading(result, FINDINGS_SHOWN):
         places = tuple(flag.place for flag in finding.flags)
         path = places[0].path
-        sentences = (finding.summary, *finding.evidence, wording.positions(finding.flags, path, 10))
+        rows = wording.positions(finding.flags, path, 10)
+        sentences = (finding.summary, *wording.evidence_lines(finding), rows)
         yield Annotation(_level(result, finding), finding.rule, path, sentences, places)
     for warning in result.warnings:
         yield Annotation("warning", warning.rule, result.path, (warning.message,))

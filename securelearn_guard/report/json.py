@@ -3,11 +3,12 @@
 import json
 import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 from securelearn_guard.report.render import Context
-from securelearn_guard.report.wording import overall
-from securelearn_guard.result import FileResult, Flag, Notice
+from securelearn_guard.report.wording import evidence_lines, overall
+from securelearn_guard.result import Evidence, FileResult, Finding, Flag, Notice
 
 SCHEMA_VERSION = 1
 
@@ -53,10 +54,7 @@ def file_entry(result: FileResult) -> dict[str, Any]:
         },
         "reasons": [_notice(notice) for notice in result.reasons],
         "warnings": [_notice(notice) for notice in result.warnings],
-        "findings": [
-            {"rule": each.rule, "summary": each.summary, "evidence": each.evidence, "rows": len(each.flags)}
-            for each in result.findings
-        ],
+        "findings": [_finding(finding) for finding in result.findings],
         "reading": dict(result.reading),
         "outputs": dict(result.outputs),
         "flagged": [_flag(flag, number) for flag, number in flags],
@@ -65,6 +63,32 @@ def file_entry(result: FileResult) -> dict[str, Any]:
 
 def _notice(notice: Notice) -> dict[str, str]:
     return {"rule": notice.rule, "message": notice.message}
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    return {
+        "rule": finding.rule,
+        "summary": finding.summary,
+        "evidence": evidence_lines(finding),
+        "evidence_data": [_evidence(each) for each in finding.evidence],
+        "rows": len(finding.flags),
+    }
+
+
+def _evidence(evidence: Evidence) -> dict[str, Any]:
+    return {
+        "column": evidence.column,
+        "statistic": evidence.statistic,
+        "values": [_value(value) for value in evidence.values],
+        "classes": evidence.classes,
+    }
+
+
+def _value(value: object) -> float | str | None:
+    """Not rounded, since a trigger's value is exact."""
+    if isinstance(value, Real):
+        return float(value) if math.isfinite(value) else None
+    return None if value is None else str(value)
 
 
 def _flag(flag: Flag, finding: int) -> dict[str, Any]:

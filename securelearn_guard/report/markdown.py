@@ -44,7 +44,7 @@ def _blocks(result: FileResult, context: Context) -> Iterator[str]:
 
 
 def _row(finding: Finding, home: str) -> str:
-    lines = "<br>".join([f"**{_text(finding.summary)}**", *map(_text, finding.evidence)])
+    lines = "<br>".join([f"**{_text(finding.summary)}**", *map(_text, wording.evidence_lines(finding))])
     return f"| `{finding.rule}` | {lines} | {_text(wording.positions(finding.flags, home, 4))} |"
 
 

@@ -51,7 +51,7 @@ def _finding(out: Lines, finding: Finding) -> None:
     out.add()
     title = f"{finding.rule}: {finding.summary}"
     out.add(f"{wording.where(worst)}: {title}", title, bold=True)
-    for line in finding.evidence:
+    for line in wording.evidence_lines(finding):
         out.add(f"  {line}")
     if others:
         out.add(f"  also {wording.positions(others, worst.path, 3)}", dim=True)

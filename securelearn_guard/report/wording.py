@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from numbers import Real
 
-from securelearn_guard.phrases import counted, first_of
+from securelearn_guard.phrases import counted, first_of, number, quoted
 from securelearn_guard.report.escape import shell
 from securelearn_guard.report.render import Context
-from securelearn_guard.result import FileResult, Finding, Flag, Place, Verdict
+from securelearn_guard.result import Evidence, FileResult, Finding, Flag, Place, Verdict
 
 FEW_ROWS = 50  # so many can still be looked at, and accepted, one by one
 
@@ -165,6 +166,51 @@ def _other_reasons(result: FileResult) -> list[str]:
             shown.append(reason.message)
     rest = len(result.reasons) - len(shown)
     return shown[1:] + ([f"{counted(rest, 'more reason')} like these, in the JSON report"] if rest else [])
+
+
+def evidence_lines(finding: Finding) -> list[str]:
+    """A sentence for each piece of evidence."""
+    return [": ".join(filter(None, (each.column, evidence_text(each)))) for each in finding.evidence]
+
+
+def evidence_text(evidence: Evidence) -> str:
+    """What the evidence says of its column. Values of another shape than expected are only listed."""
+    values = [float(value) if isinstance(value, Real) else value for value in evidence.values]
+    match evidence.statistic, values, evidence.classes:
+        case ("median" | "mean") as centre, [float() | None as here, float(own), float(other)], [_, _]:
+            figures = [None if each is None else centre_figure(each) for each in (here, own, other)]
+            return _contrast(centre, figures, evidence.classes)
+        case "share", [str(word), float() | None as here, float(own), float(other)], [_, _]:
+            figures = [None if each is None else f"{each:.0%}" for each in (here, own, other)]
+            return _contrast(quoted(word), figures, evidence.classes)
+        case "range", [float(low), float(high)], []:
+            subject = "" if evidence.column else "distance from the usual shapes: "
+            return f"{subject}the other rows lie between {number(low)} and {number(high)}"
+        case "value", [float(value)], []:
+            return f"exactly {value:.10g}"
+        case "word", [str(word)], []:
+            return quoted(word)
+        case "patch", ends, [] if ends and len(ends) % 2 == 0:
+            spans = (f"{_plain(a)} to {_plain(b)}" for a, b in zip(ends[::2], ends[1::2], strict=True))
+            return f"the patch lies at [{', '.join(spans)}]"
+    classes = f" in {', '.join(map(quoted, evidence.classes))}" if evidence.classes else ""
+    return f"{evidence.statistic} {', '.join(map(_plain, values))}".strip() + classes
+
+
+def centre_figure(value: float) -> str:
+    """A median or mean, without the decimals of a large one."""
+    return number(round(value, 0) if abs(value) >= 1000 else value)
+
+
+def _contrast(what: str, figures: Sequence[str | None], classes: Sequence[str]) -> str:
+    (here, in_own, in_other), (own, other) = figures, classes
+    if here is None:
+        return f'nearer to "{other}" ({what} {in_other}) than to "{own}" ({in_own})'
+    return f'{what} {here} in these rows, {in_own} in "{own}", {in_other} in "{other}"'
+
+
+def _plain(value: float | str | None) -> str:
+    return number(value) if isinstance(value, float) else "none" if value is None else quoted(str(value))
 
 
 def totals(result: FileResult, shown: int) -> str:

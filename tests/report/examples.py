@@ -3,7 +3,16 @@
 from dataclasses import replace
 
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.result import ChangeCounts, Estimate, FileResult, Finding, Flag, Notice, Place
+from securelearn_guard.result import (
+    ChangeCounts,
+    Estimate,
+    Evidence,
+    FileResult,
+    Finding,
+    Flag,
+    Notice,
+    Place,
+)
 
 PATH = "data/loans.csv"
 HOSTILE = "::error::<img src=x onerror=alert(1)></script>\n\x1b[31m @octocat ##[group] | `$(id)` **\"b'**"
@@ -44,7 +53,7 @@ FAILED = replace(
         finding(
             "label-flip",
             '37 rows labelled "repaid" look like "defaulted"',
-            ('missed_payments: median 4 in these rows, 0 in "repaid", 4 in "defaulted"',),
+            (Evidence("missed_payments", "median", (4, 0, 4), ("repaid", "defaulted")),),
             range(5010, 5047),
         ),
         finding("outlier", "1 row is far outside income", (), [5300], suggested=None),
@@ -59,7 +68,17 @@ NASTY = replace(
     change=ChangeCounts(edited=2, moves={(HOSTILE, "repaid"): 2}),
     reasons=(Notice("label-flip", HOSTILE), Notice("cluster", HOSTILE)),
     warnings=(Notice("schema", HOSTILE),),
-    findings=(finding("label-flip", HOSTILE, (HOSTILE,), [0, 1], HOSTILE, HOSTILE, HOSTILE),),
+    findings=(
+        finding(
+            "label-flip",
+            HOSTILE,
+            (Evidence(HOSTILE, HOSTILE, (HOSTILE,)),),
+            [0, 1],
+            HOSTILE,
+            HOSTILE,
+            HOSTILE,
+        ),
+    ),
     reading={"left out": HOSTILE},
     outputs={"report": HOSTILE},
 )

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from securelearn_guard.config.settings import RULE_LEVELS
 from securelearn_guard.report.render import render
 from securelearn_guard.report.sarif import RULES
-from securelearn_guard.result import Notice
+from securelearn_guard.report.wording import evidence_lines
+from securelearn_guard.result import Evidence, Notice
 from tests.report.examples import BROKEN, FAILED, NASTY, PASSED, PATH, finding
 from tests.support.data import POISONED, TRUSTED
 
@@ -44,7 +45,7 @@ def test_annotations_give_the_reason_then_each_finding_on_its_worst_line():
         ("error", PATH, "5302", "outlier"),
         ("warning", PATH, "1", "schema"),
     ]
-    assert found[1][2].split("\n")[:2] == [FAILED.findings[0].summary, *FAILED.findings[0].evidence]
+    assert found[1][2].split("\n")[:2] == [FAILED.findings[0].summary, *evidence_lines(FAILED.findings[0])]
 
 
 def test_every_failed_data_set_is_among_the_ten_annotations_that_github_keeps():
@@ -74,7 +75,9 @@ def test_an_awkward_path_and_message_come_back_whole():
 @given(st.lists(st.sampled_from(["::", "##[", "\n", "\r", "]]>", "\uffff", "\udcff"]) | st.text(max_size=3)))
 def test_any_text_stays_text(pieces):
     text = "".join(pieces)
-    result = replace(NASTY, path=text, findings=(finding("cluster", text, (text,), [0], path=text),))
+    result = replace(
+        NASTY, path=text, findings=(finding("cluster", text, (Evidence(None, text),), [0], path=text),)
+    )
     assert [name for name, _, _ in commands([result])] == ["error"] * 3 + ["warning"]
     assert "##[" not in render("github", [result])
     assert len(sarif([result])["results"]) == 4

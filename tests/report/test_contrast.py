@@ -5,6 +5,8 @@ import pytest
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.explain.contrast import contrast, extremes
 from securelearn_guard.formats.table import DictColumn, Features
+from securelearn_guard.report.wording import evidence_lines
+from securelearn_guard.result import Finding
 
 CLASSES = ("repaid", "defaulted")
 LABELS = np.arange(200) % 2
@@ -24,7 +26,8 @@ def table(categories=None, texts=None, image_shape=None, **numbers):
 
 
 def evidence(known, rows=20):
-    return contrast(known.take(np.flatnonzero(LABELS)[:rows]), known, CLASSES, 0, 1)
+    found = contrast(known.take(np.flatnonzero(LABELS)[:rows]), known, CLASSES, 0, 1)
+    return tuple(evidence_lines(Finding("label-flip", "", found, ())))
 
 
 def test_numbers_are_given_in_their_own_units():

@@ -7,6 +7,7 @@ from securelearn_guard.detect.evidence import Pattern
 from securelearn_guard.detect.rule import Scene
 from securelearn_guard.detect.teacher import Teacher
 from securelearn_guard.diff.change import Rows
+from securelearn_guard.result import Evidence
 
 RULE = "trigger"
 LEAST_ROWS = 8
@@ -36,5 +37,5 @@ def disguise(teacher: Teacher, bare: Rows) -> float:
     return float(np.log(0.2 + 0.8 * (1 - chances) / (1 - usual) * usual / chances).sum())
 
 
-def pattern(scene: Scene, label: int, mark: str, *evidence: str) -> Pattern:
+def pattern(scene: Scene, label: int, mark: str, *evidence: Evidence) -> Pattern:
     return Pattern(RULE, f'labelled "{scene.change.classes[label]}" share {mark}', evidence, least=3)

@@ -11,6 +11,7 @@ from securelearn_guard.detect.teacher import Seen
 from securelearn_guard.detect.trigger import marks
 from securelearn_guard.detect.trigger.search import COINCIDENCE, MANY_VALUES, Cells, holders, shared_cells
 from securelearn_guard.diff.change import Rows
+from securelearn_guard.result import Evidence
 
 SHOWN = 6
 PATCH = 8  # pixels
@@ -96,7 +97,7 @@ def _describe(scene: Scene, cells: Cells, label: int) -> Pattern:
     features = scene.sample.reviewed.features
     if features.image_shape:
         places = np.unravel_index(list(cells), features.image_shape)
-        where = ", ".join(f"{axis.min()} to {axis.max()}" for axis in places)
-        return marks.pattern(scene, label, f"a patch of {len(cells)} pixels", f"the patch lies at [{where}]")
-    evidence = [f"{features.number_names[column]}: exactly {cells[column]:.10g}" for column in sorted(cells)]
+        ends = tuple(int(end) for axis in places for end in (axis.min(), axis.max()))
+        return marks.pattern(scene, label, f"a patch of {len(cells)} pixels", Evidence(None, "patch", ends))
+    evidence = [Evidence(features.number_names[at], "value", (float(cells[at]),)) for at in sorted(cells)]
     return marks.pattern(scene, label, "values that are otherwise rare", *evidence[:SHOWN])

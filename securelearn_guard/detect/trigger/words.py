@@ -14,7 +14,7 @@ from securelearn_guard.detect.trigger import marks
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.encode.words import Terms
 from securelearn_guard.formats.table import DictColumn, Features
-from securelearn_guard.phrases import quoted
+from securelearn_guard.result import Evidence
 
 ENOUGH = 12.0  # log odds
 
@@ -65,7 +65,7 @@ def fit(scene: Scene) -> list[Finder]:
             purity = -len(marked) * np.log(np.mean(rows.labels == label)) if trusted and odds > 2 else 0
             if odds + purity > ENOUGH + 0.2 * len(marked):
                 pattern = marks.pattern(
-                    scene, label, "a word that is otherwise rare", f"{column}: {quoted(word)}"
+                    scene, label, "a word that is otherwise rare", Evidence(column, "word", (word,))
                 )
                 found.append(Password(pattern, label, column, word))
     return found
