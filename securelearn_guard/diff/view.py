@@ -22,6 +22,7 @@ class View:
     renamed: Mapping[str, str] = field(default_factory=dict)  # a name here -> its name in the table
     rounding: Mapping[str, Rounding | Rescaling] = field(default_factory=dict)
     single: bool = False  # one version was saved as float32
+    embedding_names: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, table: Table) -> Self:
@@ -29,7 +30,11 @@ class View:
         features = table.features
         numbers = features.number_names if features.image_shape else tuple(sorted(features.number_names))
         return cls(
-            numbers, tuple(sorted(features.categories)), tuple(sorted(features.texts)), features.image_shape
+            numbers,
+            tuple(sorted(features.categories)),
+            tuple(sorted(features.texts)),
+            features.image_shape,
+            embedding_names=features.embedding_names,
         )
 
     @property
@@ -43,6 +48,7 @@ class View:
             categories=tuple(name for name in self.categories if name in names),
             texts=tuple(name for name in self.texts if name in names),
             image_shape=self.image_shape if names.issuperset(self.numbers) else None,
+            embedding_names=self.embedding_names & names,
         )
 
     def __call__(self, features: Features, rows: Ints | slice = slice(None)) -> Features:
@@ -55,6 +61,7 @@ class View:
             words(features.categories, self.categories),
             words(features.texts, self.texts),
             self.image_shape,
+            self.embedding_names,
         )
 
     def _numbers(self, features: Features, rows: Ints | slice) -> Array:

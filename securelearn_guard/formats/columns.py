@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import isqrt
@@ -28,7 +28,7 @@ from securelearn_guard.formats.cells import (
     without_gaps,
 )
 from securelearn_guard.formats.paths import HELD_OUT, TRAINING
-from securelearn_guard.formats.table import DictColumn, Features, Reading, Table
+from securelearn_guard.formats.table import ColumnRole, DictColumn, Features, Reading, Table
 from securelearn_guard.phrases import counted, listed, not_found, quoted
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[.]?"
@@ -204,6 +204,8 @@ def _look_like_pixels(sample: Array, shape: tuple[int, ...]) -> bool:
 
 
 _BLOCK_CELLS = 2**20
+# Surveys number a few dozen questions. The smallest embeddings in common use have this many dimensions.
+MIN_NUMBERED_COLUMNS = 64
 
 
 def to_features(columns: Mapping[str, Column], rows: int, like: Reading | None) -> Features:
@@ -215,7 +217,42 @@ def to_features(columns: Mapping[str, Column], rows: int, like: Reading | None) 
     if square_shapes(len(names)):
         names = in_natural_order(names)
     numbers = _matrix([columns[name].numbers for name in names], rows)
-    return Features(numbers, tuple(names), categories, texts, flattened_shape(numbers, like))
+    shape = flattened_shape(numbers, like)
+    embedding = frozenset() if shape else _embedding_names(names)
+    return Features(numbers, tuple(names), categories, texts, shape, embedding)
+
+
+def _embedding_names(names: Sequence[str]) -> frozenset[str]:
+    """The elements of vectors, such as v[0], and long runs of numbered columns, such as dim_0 to dim_383."""
+    runs = defaultdict(list)
+    for name in names:
+        if numbered := re.fullmatch(r"(?s)(|.*\D)\d+(\]?)", name):
+            runs[numbered.groups()].append(name)
+    return frozenset(
+        name
+        for (_, bracket), run in runs.items()
+        if bracket or len(run) >= MIN_NUMBERED_COLUMNS
+        for name in run
+    )
+
+
+def column_roles(
+    kinds: Mapping[str, ColumnKind], features: Features, others: Mapping[str, DictColumn], settings: Settings
+) -> dict[str, ColumnRole]:
+    """The role of each column in `kinds`, where an array is one entry."""
+    named = set(features.number_names)
+
+    def role(name: str) -> ColumnRole:
+        if name in others:
+            return "split" if name in holdout_columns(settings) or is_split(name, others[name]) else "id"
+        if kinds[name] != "number":
+            return "feature"
+        if features.image_shape:
+            return "image"
+        is_embedded = name in features.embedding_names if name in named else features.is_embedding
+        return "embedding" if is_embedded else "feature"
+
+    return {name: role(name) for name in kinds}
 
 
 def words_of(columns: Mapping[str, Column], *kinds: ColumnKind) -> dict[str, DictColumn]:
@@ -355,6 +392,7 @@ def to_table(sheet: Sheet, settings: Settings, like: Reading | None) -> Table:
         ),
     )
     kinds = {name: column.kind for name, column in columns.items()}
+    roles = column_roles(kinds, features, others, settings)
     return Table(
         path="",
         features=features,
@@ -363,7 +401,7 @@ def to_table(sheet: Sheet, settings: Settings, like: Reading | None) -> Table:
         holdout=held_out(others, settings, len(features)),
         lines=sheet.lines,
         arrays=(),
-        reading=Reading(sheet.format, sheet.label, kinds, {**sheet.details, **image}, notes),
+        reading=Reading(sheet.format, sheet.label, kinds, {**sheet.details, **image}, notes, roles=roles),
     )
 
 

@@ -42,8 +42,9 @@ def read_table(source: Source, settings: Settings, like: Reading | None = None) 
             raise NoRowsError("the file is empty")
         refuse_placeholders(content)
         table = with_test_split(_read(source, content, settings, like), settings, source.held_out)
-        is_first = like is None and not table.reading.class_names
-        refuse_non_classes(table.labels, table.reading.label, is_first=is_first)
+        if table.reading.target == "classes":
+            is_first = like is None and not table.reading.class_names
+            refuse_non_classes(table.labels, table.reading.label, is_first=is_first)
     pa.default_memory_pool().release_unused()
     return replace(table, path=source.path, content=content)
 

@@ -12,7 +12,7 @@ from securelearn_guard.arrays import Array, Ints, Mask
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.formats.cells import plainly_spelt
-from securelearn_guard.formats.columns import described, held_out, holdout_columns
+from securelearn_guard.formats.columns import column_roles, described, held_out, holdout_columns
 from securelearn_guard.formats.edits import Changes, original_order, plan, row_undo, unfaithful
 from securelearn_guard.formats.npz_arrays import (
     MATRIX,
@@ -71,7 +71,7 @@ def read(content: bytes, settings: Settings, like: Reading | None) -> Table:
         holdout=held_out(others, settings, len(labels)) | np.repeat([s.is_held_out for s in splits], sizes),
         lines=None,
         arrays=tuple(zip((split.labels for split in splits), sizes, strict=True)) if len(splits) > 1 else (),
-        reading=Reading("npz", label, kinds, details),
+        reading=Reading("npz", label, kinds, details, roles=column_roles(kinds, features, others, settings)),
         layout=Layout(splits, columns),
     )
 

@@ -258,7 +258,8 @@ def read_features(
     shape = (
         array.shape[1:] if sum(side > 1 for side in array.shape[1:]) > 1 else flattened_shape(numbers, like)
     )
-    features = Features(numbers, tuple(names[column] for column in columns), image_shape=shape)
+    kept = tuple(names[column] for column in columns)
+    features = Features(numbers, kept, image_shape=shape, embedding_names=frozenset(() if shape else kept))
     return features, columns, {NAME: "number", **left_out}, others
 
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import pyarrow as pa
 
@@ -12,6 +12,10 @@ from securelearn_guard.arrays import Array, Ints, Mask
 from securelearn_guard.config.settings import ColumnKind
 
 Undo = dict[str, Any]  # JSON values: what it takes to rebuild a file from its rewritten copy
+
+# What a column is for. An "id" tells rows apart, as dates and ignored columns do, and is no feature.
+ColumnRole = Literal["feature", "id", "split", "embedding", "image"]
+TargetType = Literal["classes"]  # what the label column holds
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +38,15 @@ class Features:
     categories: Mapping[str, DictColumn] = field(default_factory=dict)
     texts: Mapping[str, DictColumn] = field(default_factory=dict)
     image_shape: tuple[int, ...] | None = None  # set if the numbers are pixels, which are then in image order
+    embedding_names: frozenset[str] = frozenset()  # numbers that are positions in an embedding or other array
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    @property
+    def is_embedding(self) -> bool:
+        """Whether all the numbers are positions in an embedding or other array that is not an image."""
+        return bool(self.embedding_names) and self.embedding_names.issuperset(self.number_names)
 
     @property
     def words(self) -> dict[str, DictColumn]:
@@ -65,6 +75,8 @@ class Reading:
     details: Mapping[str, str] = field(default_factory=dict)  # such as encoding, delimiter, header
     notes: tuple[str, ...] = ()  # what the user should know, such as words in a column of numbers
     class_names: tuple[str, ...] = ()  # if the file stores labels as positions in this list
+    roles: Mapping[str, ColumnRole] = field(default_factory=dict)  # of each of `columns`
+    target: TargetType = "classes"
 
 
 @dataclass(frozen=True, eq=False)
