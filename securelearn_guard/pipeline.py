@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from securelearn_guard.accept import accepted_rows
-from securelearn_guard.arrays import Ints, Mask, count_codes
+from securelearn_guard.arrays import Floats, Ints, Mask, count_codes
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.decide.decision import Decision
 from securelearn_guard.decide.verdict import decide
@@ -78,7 +78,7 @@ def _review(job: Job, run: Runner, say: Callable[[str], None]) -> Review:
         job=job,
         result=_result(job, comparison, decisive, accepted),
         change=main.change,
-        decision=in_actual_rows(decisive),
+        decision=replace(in_actual_rows(decisive), p_mislabelled=_p_mislabelled(decisive, main.change)),
         sample=first.sample,
         lens=first.lens,
         current=main.current.version,
@@ -87,6 +87,7 @@ def _review(job: Job, run: Runner, say: Callable[[str], None]) -> Review:
         shards=main.current.shards,
         run=run,
         holdout=comparison.census.holdout(job.held_out),
+        accepted=accepted,
     )
 
 
@@ -211,6 +212,14 @@ def in_actual_rows(judgement: Judgement) -> Decision:
     if actual is None:
         return decision
     return replace(decision, groups=tuple(replace(each, rows=actual[each.rows]) for each in decision.groups))
+
+
+def _p_mislabelled(judgement: Judgement, main: Change) -> Floats:
+    """For each of `main.reviewed`. The view that decided may have judged only some of those rows."""
+    rows, actual = judgement.look.change.reviewed, judgement.look.actual
+    p_mislabelled = np.zeros(len(main.labels))
+    p_mislabelled[rows if actual is None else actual[rows]] = judgement.decision.p_mislabelled
+    return p_mislabelled[main.reviewed]
 
 
 def findings(judgement: Judgement, main: DiffView) -> tuple[Finding, ...]:

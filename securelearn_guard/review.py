@@ -68,3 +68,4 @@ class Review:
     shards: Sequence[ShardLike]  # of the current version
     run: Runner
     holdout: Mask  # of every current row
+    accepted: Mask  # likewise: the rows that someone has verified

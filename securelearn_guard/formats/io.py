@@ -1,8 +1,8 @@
 """Read a file of any format as a table, write it again with edits, and undo those edits."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from typing import Protocol, cast
@@ -32,13 +32,23 @@ class Format(Protocol):
     def restore(self, copy: bytes, undo: Undo) -> bytes: ...
 
 
+@dataclass(frozen=True)
+class InMemory:
+    """The `Source.load` of data that is not a file. It has no bytes, and builds its table directly."""
+
+    read: Callable[[Settings, Reading | None], Table]
+
+    def __call__(self) -> bytes:
+        return b""
+
+
 def read_table(source: Source, settings: Settings, like: Reading | None = None) -> Table:
     """`like` is how the trusted version or the first shard was read: shared columns keep its kinds."""
     content = source.load()
     with _naming(source.path):
         limits.FILE_BYTES.check(len(content))
         # Spark writes an empty part of a CSV as an empty file. In a packed format, that is a failed write.
-        if not content and module_for(source.path) == DELIMITED:
+        if not (content or isinstance(source.load, InMemory)) and module_for(source.path) == DELIMITED:
             raise NoRowsError("the file is empty")
         refuse_placeholders(content)
         table = with_test_split(_read(source, content, settings, like), settings, source.held_out)
@@ -78,6 +88,8 @@ def scratch_copy(source: Source) -> Source:
 
 
 def _read(source: Source, content: bytes, settings: Settings, like: Reading | None) -> Table:
+    if isinstance(source.load, InMemory):
+        return source.load.read(settings, like)
     if not source.partitions:
         return _format(source.path).read(content, settings, like)
     from securelearn_guard.formats.parquet import read

@@ -221,7 +221,13 @@ Places = dict[str, tuple[int, int]]  # a column of the table -> the file's colum
 
 @explaining_errors("read")
 def read(content: bytes, settings: Settings, like: Reading | None, partitions: Partitions = ()) -> Table:
-    stored = load(content)
+    return read_arrow(load(content), settings, like, partitions)
+
+
+def read_arrow(
+    stored: pa.Table, settings: Settings, like: Reading | None, partitions: Partitions = ()
+) -> Table:
+    """An Arrow table, from a file or from memory, as a table to check."""
     if stored.num_rows == 0:
         raise NoRowsError("the file has no rows")
     own_columns, stored = stored.num_columns, _with_partitions(stored, partitions)
@@ -249,21 +255,25 @@ def read(content: bytes, settings: Settings, like: Reading | None, partitions: P
 
 @explaining_errors("rewrite")
 def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
-    assert isinstance(table.layout, dict)
     stored, changes = load_exact(table.content), plan(table, edits)
     copy = stored.take(from_numpy(changes.sources))
-    for column, cells in _new_cells(table, changes, table.layout).items():
-        rows, positions, values = zip(*cells, strict=True)
-        edited = with_cells(
-            joined(copy.column(column)),
-            np.concatenate(rows),
-            np.concatenate(positions),
-            pa.concat_arrays(values),
-        )
+    for column, edited in edited_columns(stored, table, changes):
         copy = copy.set_column(column, copy.field(column), edited)
     saved = save(stored.take(from_numpy(changes.touched)), table.content)
     undo = row_undo(len(table), changes.sources[: changes.kept], changes.touched)
     return save(copy, table.content), undo | {"parquet": base64.b64encode(saved).decode()}
+
+
+def edited_columns(stored: pa.Table, table: Table, changes: Changes) -> Iterator[tuple[int, pa.Array]]:
+    """The position of each column of `stored` in which a cell changes, and that column of the copy."""
+    assert isinstance(table.layout, dict)
+    for column, cells in _new_cells(table, changes, table.layout).items():
+        rows, positions, values = zip(*cells, strict=True)
+        taken = joined(stored.column(column).take(from_numpy(changes.sources)))
+        yield (
+            column,
+            with_cells(taken, np.concatenate(rows), np.concatenate(positions), pa.concat_arrays(values)),
+        )
 
 
 @explaining_errors("rewrite")
