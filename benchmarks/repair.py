@@ -19,9 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from securelearn_guard import sanitize
-from securelearn_guard.config.settings import Fort
 from securelearn_guard.evaluate.attacks import ATTACKS
-from securelearn_guard.repair.fort import fort_rows
 
 TRAIN_ROWS, TEST_ROWS, POISON = 2000, 2000, 0.15
 FORTS = {
@@ -133,9 +131,10 @@ def measure_forts(path, seed):
     seen, unseen = matrices(clean.features, test[0])
     before, records = accuracies((seen, clean.labels), (unseen, test[1])), []
     for name, changes in FORTS.items():
-        sources, moved = fort_rows(seen, clean.labels, Fort(**changes))
-        if len(sources):
-            train = np.vstack([seen, moved]), np.append(clean.labels, clean.labels[sources])
+        # Against itself no row is under review, so the copy differs by its FORT rows alone.
+        copy = sanitize(seen, clean.labels, reference=(seen, clean.labels), settings={"fort": changes})
+        if copy.counts["fort"]:
+            train = copy.data, copy.y
             records.append((name, *(accuracies(train, (unseen, test[1])) - before)))
     return records
 

@@ -11,6 +11,7 @@ import pandas as pd
 from securelearn_guard.arrays import Ints
 from securelearn_guard.errors import GuardError
 from securelearn_guard.explain.html_data import exhibit
+from securelearn_guard.repair.plan import plan_repair
 from securelearn_guard.report import repairs, wording
 from securelearn_guard.report.escape import terminal
 from securelearn_guard.report.render import FORMATS, Context, render
@@ -103,7 +104,7 @@ class Repaired:
     @property
     def unfound(self) -> float:
         """How many false labels probably remain."""
-        return self.report._review.decision.unfound
+        return plan_repair(self.report._review).unfound
 
     def __repr__(self) -> str:
         remarks = repairs.remarks(self.report._review, self.counts, fort=False)

@@ -63,7 +63,8 @@ def command(
     """Write a repaired copy of a data set, with a manifest from which the input can be rebuilt.
 
     A flagged row is relabelled if its true label is clear, and otherwise dropped. A bad edit of a trusted row
-    is undone. FORT rows, slightly moved copies of rows near the decision boundary, are appended.
+    is undone. If the check fails, the most doubtful rows go too, until the rest is expected to be within
+    max_fdr. FORT rows, slightly moved copies of rows near the decision boundary, are appended.
     """
     from securelearn_guard.repair.sanitize import sanitize
 
@@ -75,12 +76,12 @@ def command(
         raise InputError(f"{file} has been deleted, so there is nothing to sanitize")
     if output:
         destinations.refuse_unfit_target(output, job)
-    fort, tally = not (no_fort or in_place), RepairCounts()
+    fort, counts = not (no_fort or in_place), RepairCounts()
     context = Context(options=options.words)
     with progress() as tell:
         review = decisive(job, scheduler, tell)
         tell("repairing")
-        copies, folder = _counted(sanitize(review, fort), tally), OutputFolder(None, job.inputs)
+        copies, folder = _counted(sanitize(review, fort), counts), OutputFolder(None, job.inputs)
         if in_place:
             outputs = destinations.write_in_place(review, copies, folder)
         elif output:
@@ -89,7 +90,7 @@ def command(
         else:
             outputs = write_to_folder(review, copies, folder, context)
     steps = _after_mending(job, outputs["manifest"]) if in_place and outputs else {}
-    show(repairs.render(review, tally, outputs, steps, fort=fort, colour=wants_colour()))
+    show(repairs.render(review, counts, outputs, steps, fort=fort, colour=wants_colour()))
 
 
 def _after_mending(job: Job, manifest: str) -> dict[str, list[str]]:
@@ -103,9 +104,9 @@ def _after_mending(job: Job, manifest: str) -> dict[str, list[str]]:
     return steps
 
 
-def _counted(copies: Iterable[Sanitized], tally: RepairCounts) -> Iterator[Sanitized]:
+def _counted(copies: Iterable[Sanitized], counts: RepairCounts) -> Iterator[Sanitized]:
     for copy in copies:
-        tally.update(copy.counts)
+        counts.update(copy.counts)
         yield copy
         del copy  # before the next is made
 

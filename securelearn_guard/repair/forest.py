@@ -1,6 +1,7 @@
-"""A small forest of shallow histogram trees, for Gini importances and class chances.
+"""A small random forest (Breiman, 2001) of shallow histogram trees, for FORT.
 
-Importing scikit-learn takes longer than a whole check, and FORT needs only a ranking of columns and rows.
+Every failed check writes FORT rows, and importing scikit-learn for them would take longer than the check.
+The tests hold its Gini importances and probabilities to scikit-learn's.
 """
 
 from dataclasses import dataclass
@@ -9,9 +10,9 @@ import numpy as np
 
 from securelearn_guard.arrays import Floats, Ints
 
-DEPTH = 7
+MAX_DEPTH = 7
 BINS = 16
-MIN_LEAF = 8  # with fewer rows a leaf would learn a false label, and FORT would then copy it
+MIN_SAMPLES_LEAF = 8  # with fewer rows a leaf would learn a false label, and FORT would then copy it
 MAX_GROUPS = 16  # with more classes, each tree splits on its own random grouping of them
 
 
@@ -23,7 +24,7 @@ class Tree:
     leaves: Floats  # leaves x classes
     gains: Floats  # the Gini impurity that each column removes
 
-    def chances(self, points: Floats) -> Floats:
+    def predict_proba(self, points: Floats) -> Floats:
         cells, starts = points.ravel(), np.arange(len(points)) * points.shape[1]
         nodes = np.zeros(len(points), np.intp)
         for columns, thresholds in self.splits:
@@ -33,6 +34,8 @@ class Tree:
 
 @dataclass(frozen=True)
 class Forest:
+    """The mean of several trees."""
+
     trees: tuple[Tree, ...]
 
     @property
@@ -41,11 +44,11 @@ class Forest:
 
     def predict_proba(self, points: Floats) -> Floats:
         points = np.ascontiguousarray(points)
-        return np.divide(sum(tree.chances(points) for tree in self.trees), len(self.trees))
+        return np.divide(sum(tree.predict_proba(points) for tree in self.trees), len(self.trees))
 
 
-def grow_forest(points: Floats, labels: Ints, trees: int) -> Forest:
-    """One tree sees every row and column; several each see a draw of them, as in a random forest."""
+def fit_forest(points: Floats, labels: Ints, trees: int) -> Forest:
+    """A forest of `trees` trees, each on a draw of the rows and columns. A single tree sees them all."""
     rng = np.random.default_rng(0)
     count, width = points.shape
     edges = np.sort(points, axis=0)[np.arange(1, BINS) * count // BINS]
@@ -64,7 +67,7 @@ def _grow(
     count, width = bins.shape
     groups = rng.permutation(classes)[labels] % MAX_GROUPS
     nodes, gains, splits = np.zeros(count, np.intp), np.zeros(width), []
-    for level in range(DEPTH):
+    for level in range(MAX_DEPTH):
         offered = rng.permutation(width)[:tried]
         gain = _split_gains(bins[:, offered], groups, nodes, 2**level)
         best, cuts = np.divmod(gain.argmax(axis=1), BINS - 1)
@@ -72,7 +75,7 @@ def _grow(
         np.add.at(gains, columns, won)
         splits.append((columns, np.where(won > 0, edges[cuts, columns], np.inf)))
         nodes = 2 * nodes + ((bins[np.arange(count), columns[nodes]] > cuts[nodes]) & (won > 0)[nodes])
-    counts = np.bincount(nodes * classes + labels, minlength=2**DEPTH * classes).reshape(-1, classes)
+    counts = np.bincount(nodes * classes + labels, minlength=2**MAX_DEPTH * classes).reshape(-1, classes)
     return Tree(tuple(splits), counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), gains)
 
 
@@ -83,7 +86,9 @@ def _split_gains(bins: Ints, groups: Ints, nodes: Ints, node_count: int) -> Floa
     below = np.bincount(cells.ravel(), minlength=np.prod(shape)).reshape(shape).cumsum(axis=3)
     left, whole = below[..., :-1], below[..., -1:]
     gains = (_purity(left) + _purity(whole - left) - _purity(whole)).round(6)
-    allowed = np.minimum(left.sum(axis=0), (whole - left).sum(axis=0)) >= min(MIN_LEAF, len(nodes) // 20)
+    allowed = np.minimum(left.sum(axis=0), (whole - left).sum(axis=0)) >= min(
+        MIN_SAMPLES_LEAF, len(nodes) // 20
+    )
     return (gains * allowed).reshape(node_count, -1)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from securelearn_guard.errors import InputError
 from securelearn_guard.files import sha256
 from securelearn_guard.formats.table import Edits, Table, Undo
-from securelearn_guard.repair.plan import RepairPlan
+from securelearn_guard.repair.plan import RepairPlan, RowRepairs
 from securelearn_guard.review import Review
 
 VERSION = 1
@@ -23,10 +23,11 @@ class ManifestList(NamedTuple):
 
 
 def undo_hash(undo: Undo) -> str:
+    """The checksum that tells a damaged manifest from a whole one."""
     return sha256(json.dumps(undo).encode())
 
 
-def describe_check(review: Review) -> dict[str, Any]:
+def describe_check(review: Review, plan: RepairPlan) -> dict[str, Any]:
     """What the manifests of all a data set's shards have in common."""
     result = review.result
     return {
@@ -34,19 +35,28 @@ def describe_check(review: Review) -> dict[str, Any]:
         "against": result.against,
         "label": result.label,
         "estimated_fdr": round(float(result.estimate.fdr), 4),
-        "unfound": round(float(review.decision.unfound)),
+        "unfound": round(plan.unfound),
         "settings": asdict(review.job.settings),
     }
 
 
-def describe_rows(table: Table, plan: RepairPlan, edits: Edits) -> list[dict[str, Any]]:
+def describe_rows(table: Table, repairs: RowRepairs, edits: Edits) -> list[dict[str, Any]]:
+    """The manifest's `flagged`: an entry for each row that was flagged or taken out."""
     names = [*table.labels.values.to_pylist(), None]
-    lines = [None] * len(plan.rows) if table.lines is None else table.lines[plan.rows].tolist()
-    columns = (plan.rows, plan.rules, plan.actions, table.labels.codes[plan.rows])
+    lines = [None] * len(repairs.rows) if table.lines is None else table.lines[repairs.rows].tolist()
+    columns = (
+        repairs.rows,
+        repairs.rules,
+        repairs.actions,
+        repairs.trimmed,
+        table.labels.codes[repairs.rows],
+    )
     return [
         {"row": row, "line": line, "rule": rule, "action": action}
-        | {"label": names[code], "new_label": edits.labels.get(row)}
-        for line, row, rule, action, code in zip(lines, *(column.tolist() for column in columns), strict=True)
+        | {"label": names[code], "new_label": edits.labels.get(row), "trimmed": trimmed}
+        for line, row, rule, action, trimmed, code in zip(
+            lines, *(column.tolist() for column in columns), strict=True
+        )
     ]
 
 
@@ -58,6 +68,7 @@ def write_manifest(fields: Mapping[str, Any]) -> bytes:
 
 
 def read_manifest(content: bytes, name: str) -> dict[str, Any]:
+    """A manifest's fields. Refuses one that is damaged, or from a later release."""
     try:
         manifest = json.loads(content)
     except ValueError as error:
@@ -74,11 +85,12 @@ def read_manifest(content: bytes, name: str) -> dict[str, Any]:
 
 
 def write_manifest_list(listed: ManifestList) -> bytes:
+    """The list as JSON."""
     return (json.dumps({"manifest_list_version": LIST_VERSION, **listed._asdict()}, indent=1) + "\n").encode()
 
 
 def read_manifest_list(content: bytes, name: str) -> ManifestList | None:
-    """None if it is no such list."""
+    """A list of manifests, or None if the content is something else."""
     try:
         record = json.loads(content)
         version = record["manifest_list_version"]

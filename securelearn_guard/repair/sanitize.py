@@ -13,9 +13,10 @@ from securelearn_guard.arrays import Array, Ints, Mask
 from securelearn_guard.errors import InputError
 from securelearn_guard.files import sha256
 from securelearn_guard.formats.edits import rows_leaving_folder
-from securelearn_guard.formats.io import restore, rewrite
+from securelearn_guard.formats.io import InMemory, restore, rewrite
+from securelearn_guard.formats.sparse import SparseRows
 from securelearn_guard.formats.table import Edits, Features, Table
-from securelearn_guard.repair.fort import Augmenter, choose_sample, learn_augmenter
+from securelearn_guard.repair.fort import Augmenter, fit_augmenter
 from securelearn_guard.repair.manifest import (
     describe_check,
     describe_rows,
@@ -23,7 +24,7 @@ from securelearn_guard.repair.manifest import (
     undo_hash,
     write_manifest,
 )
-from securelearn_guard.repair.plan import RepairPlan, plan_repair
+from securelearn_guard.repair.plan import RowRepairs, plan_repair
 from securelearn_guard.result import RepairCounts
 from securelearn_guard.review import Review, ShardLike
 from securelearn_guard.sources.job import Source
@@ -31,39 +32,111 @@ from securelearn_guard.sources.job import Source
 
 @dataclass(frozen=True)
 class Sanitized:
+    """The repaired copy of one shard."""
+
     path: str  # of the input
     input_hash: str
     rows: int  # of the input
-    content: bytes
+    content: bytes  # empty for data in memory, to which the caller applies `edits`
     manifest: bytes
     edits: Edits
     counts: RepairCounts
 
 
+def sanitize(review: Review, fort: bool = True) -> Iterator[Sanitized]:
+    """The copy of each shard, one at a time, so that they need not fit in memory together. Writes nothing."""
+    if review.job.focus not in (None, *(shard.source.path for shard in review.shards)):
+        raise InputError(f"{review.job.focus} has no rows, so there is nothing to sanitize")
+    plan = plan_repair(review)
+    work = partial(_sanitize_shard, describe_check(review, plan))
+    return review.run(work, _tasks(review, plan.repairs, fort))
+
+
+def rebuild(copy: Source, manifest: Source) -> tuple[bytes, bool]:
+    """The input that a copy was made from, and whether it has the same bytes as well as the same values."""
+    record, content = read_manifest(manifest.load(), manifest.path), copy.load()
+    if sha256(content) != record["copy_sha256"]:
+        raise InputError(f"{copy.path} is not the copy that {manifest.path} describes, or has changed since")
+    original = restore(record["path"], content, record["undo"])
+    return original, sha256(original) == record["input_sha256"]
+
+
 @dataclass(frozen=True)
-class Task:
+class _ShardTask:
     """All that a worker needs to repair one shard."""
 
     shard: ShardLike
-    plan: RepairPlan  # its rows are counted within the shard
+    repairs: RowRepairs  # their rows are counted within the shard
     classes: tuple[str, ...]
-    trusted: Features | None  # a row for each of the plan's origins
+    trusted: Features | None  # a row for each of the repairs' origins
     usable: Mask  # the rows that FORT may copy
     augmenter: Augmenter | None
 
 
-def make_edits(task: Task, table: Table) -> Edits:
-    plan = task.plan
-    relabelled = plan.take(np.isin(plan.actions, ["relabelled", "restored"]))
+def _tasks(review: Review, repairs: RowRepairs, fort: bool) -> Iterator[_ShardTask]:
+    change = review.change
+    usable = ~review.holdout & (change.labels >= 0)
+    usable[repairs.rows] = False
+    augmenter = fit_augmenter(change, review.current.rows, usable, review.job.settings.fort) if fort else None
+    ends = [*(shard.start for shard in review.shards), len(usable)][1:]
+    for shard, end in zip(review.shards, ends, strict=True):
+        if review.job.focus not in (None, shard.source.path):
+            continue
+        part = repairs.take((repairs.rows >= shard.start) & (repairs.rows < end))
+        origins = part.origins[part.origins >= 0]
+        trusted = review.trusted.rows(origins).features if review.trusted and len(origins) else None
+        part = replace(part, rows=part.rows - shard.start)
+        yield _ShardTask(shard, part, change.classes, trusted, usable[shard.start : end], augmenter)
+
+
+def _sanitize_shard(check: Mapping[str, Any], task: _ShardTask) -> Sanitized:
+    table, source = task.shard.table(), task.shard.source
+    edits = _edits(task, table)
+    if len(leaving := rows_leaving_folder(table, edits)):
+        task = _dropping(task, leaving)
+        edits = _edits(task, table)
+    is_file = not isinstance(source.load, InMemory)
+    content, undo = rewrite(table, edits) if is_file else (b"", {})
+    input_hash = sha256(table.content)
+    manifest = {
+        "path": source.path,
+        "input_sha256": input_hash if is_file else None,
+        "copy_sha256": sha256(content) if is_file else None,
+        **check,
+        "flagged": describe_rows(table, task.repairs, edits),
+        "fort_sources": edits.copy_from.tolist(),
+        "undo_sha256": undo_hash(undo),
+        "undo": undo,
+    }
+    counts = RepairCounts(task.repairs.actions.tolist())
+    counts["fort"] = len(edits.copy_from)
+    return Sanitized(source.path, input_hash, len(table), content, write_manifest(manifest), edits, counts)
+
+
+def _dropping(task: _ShardTask, rows: Ints) -> _ShardTask:
+    """Drop these rows in place of editing them: a manifest is of one file, so no row can move."""
+    repairs = task.repairs
+    is_dropped = np.isin(repairs.rows, rows)
+    still_restored = np.flatnonzero(~is_dropped[repairs.origins >= 0])
+    trusted = None if task.trusted is None else task.trusted.take(still_restored)
+    actions = np.where(is_dropped, "dropped", repairs.actions)
+    origins = np.where(is_dropped, -1, repairs.origins)
+    return replace(task, repairs=replace(repairs, actions=actions, origins=origins), trusted=trusted)
+
+
+def _edits(task: _ShardTask, table: Table) -> Edits:
+    """The shard's repairs and FORT rows, in the table's own columns."""
+    repairs = task.repairs
+    relabelled = repairs.take(np.isin(repairs.actions, ["relabelled", "restored"]))
     names = [task.classes[label] for label in relabelled.labels.tolist()]
-    restored = plan.rows[plan.origins >= 0]
+    restored = repairs.rows[repairs.origins >= 0]
     numbers, words = {}, {}
     if (trusted := task.trusted) is not None:
         cells = _overlay(table, restored, trusted.number_names, trusted.numbers)
         numbers = dict(zip(restored.tolist(), cells, strict=True))
         words = {row: _words(trusted, position) for position, row in enumerate(restored.tolist())}
     return Edits(
-        plan.rows[plan.actions == "dropped"],
+        repairs.rows[repairs.actions == "dropped"],
         dict(zip(relabelled.rows.tolist(), names, strict=True)),
         numbers,
         words,
@@ -71,12 +144,13 @@ def make_edits(task: Task, table: Table) -> Edits:
     )
 
 
-def _fort_rows(task: Task, table: Table) -> tuple[Ints, Array]:
+def _fort_rows(task: _ShardTask, table: Table) -> tuple[Ints, Array]:
+    """The rows to copy, and the copies' numbers. A large sparse matrix gets none: they would be dense."""
     usable = np.flatnonzero(task.usable)
-    if task.augmenter is None or not len(usable):
+    if task.augmenter is None or not len(usable) or isinstance(table.features.numbers, SparseRows):
         return usable[:0], table.features.numbers[:0]
     rows = task.shard.rows(table, usable)
-    chosen, moved = task.augmenter.rows(rows)
+    chosen, moved = task.augmenter(rows)
     return usable[chosen], _overlay(table, usable[chosen], rows.features.number_names, moved)
 
 
@@ -94,78 +168,3 @@ def _words(features: Features, row: int) -> dict[str, str | None]:
         name: column.values[int(column.codes[row])].as_py() if column.codes[row] >= 0 else None
         for name, column in features.words.items()
     }
-
-
-def sanitize(review: Review, fort: bool = True) -> Iterator[Sanitized]:
-    """Yields the shards one at a time, so that they need not fit in memory together. Writes nothing."""
-    if review.job.focus not in (None, *(shard.source.path for shard in review.shards)):
-        raise InputError(f"{review.job.focus} has no rows, so there is nothing to sanitize")
-    return review.run(partial(_sanitize_shard, describe_check(review)), _tasks(review, fort))
-
-
-def rebuild(copy: Source, manifest: Source) -> tuple[bytes, bool]:
-    """The input that a copy was made from, and whether it has the same bytes as well as the same values."""
-    record, content = read_manifest(manifest.load(), manifest.path), copy.load()
-    if sha256(content) != record["copy_sha256"]:
-        raise InputError(f"{copy.path} is not the copy that {manifest.path} describes, or has changed since")
-    original = restore(record["path"], content, record["undo"])
-    return original, sha256(original) == record["input_sha256"]
-
-
-def _tasks(review: Review, fort: bool) -> Iterator[Task]:
-    change = review.change
-    plan = plan_repair(change, review.decision, review.holdout)
-    usable = ~review.holdout & (change.labels >= 0)
-    usable[plan.rows] = False
-    augmenter = _augmenter(review, usable) if fort else None
-    ends = [*(shard.start for shard in review.shards), len(usable)][1:]
-    for shard, end in zip(review.shards, ends, strict=True):
-        if review.job.focus not in (None, shard.source.path):
-            continue
-        part = plan.take((plan.rows >= shard.start) & (plan.rows < end))
-        origins = part.origins[part.origins >= 0]
-        trusted = review.trusted.rows(origins).features if review.trusted and len(origins) else None
-        part = replace(part, rows=part.rows - shard.start)
-        yield Task(shard, part, change.classes, trusted, usable[shard.start : end], augmenter)
-
-
-def _augmenter(review: Review, usable: Mask) -> Augmenter | None:
-    fort = review.job.settings.fort
-    if not (usable.any() and fort.share and fort.c):
-        return None
-    width = len(review.sample.reviewed.features.number_names)
-    return learn_augmenter(review.current.rows(choose_sample(review.change, usable, width)), fort)
-
-
-def _dropping(task: Task, rows: Ints) -> Task:
-    """Drop these rows in place of mending them: a manifest is of one file, so no row can move."""
-    plan = task.plan
-    is_dropped = np.isin(plan.rows, rows)
-    trusted = (
-        None if task.trusted is None else task.trusted.take(np.flatnonzero(~is_dropped[plan.origins >= 0]))
-    )
-    actions, origins = np.where(is_dropped, "dropped", plan.actions), np.where(is_dropped, -1, plan.origins)
-    return replace(task, plan=replace(plan, actions=actions, origins=origins), trusted=trusted)
-
-
-def _sanitize_shard(check: Mapping[str, Any], task: Task) -> Sanitized:
-    table, path = task.shard.table(), task.shard.source.path
-    edits = make_edits(task, table)
-    if len(leaving := rows_leaving_folder(table, edits)):
-        task = _dropping(task, leaving)
-        edits = make_edits(task, table)
-    content, undo = rewrite(table, edits)
-    input_hash = sha256(table.content)
-    manifest = {
-        "path": path,
-        "input_sha256": input_hash,
-        "copy_sha256": sha256(content),
-        **check,
-        "flagged": describe_rows(table, task.plan, edits),
-        "fort_sources": edits.copy_from.tolist(),
-        "undo_sha256": undo_hash(undo),
-        "undo": undo,
-    }
-    counts = RepairCounts(task.plan.actions.tolist())
-    counts["fort"] = len(edits.copy_from)
-    return Sanitized(path, input_hash, len(table), content, write_manifest(manifest), edits, counts)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from securelearn_guard.phrases import counted
+from securelearn_guard.phrases import counted, first_of, quoted
 from securelearn_guard.report.escape import Lines, shell
 from securelearn_guard.report.wording import question
 from securelearn_guard.result import Action, RepairCounts
 
 if TYPE_CHECKING:
+    from securelearn_guard.repair.plan import RepairPlan
     from securelearn_guard.review import Review
 
 DONE: Mapping[Action, str] = {
@@ -22,45 +23,83 @@ LEFT: Mapping[Action, str] = {
     "held_out": "held-out rows are never altered",
     "spared": "a whole class would have been erased",
 }
+MIN_KEPT = 0.5  # when most of a batch has to go, the rest is its easy rows and no fair sample
+MAX_CLASSES_SHOWN = 12
 
 
 def render(
     review: Review,
-    tally: RepairCounts,
+    counts: RepairCounts,
     outputs: Mapping[str, str],
     steps: Mapping[str, Sequence[str]],
     *,
     fort: bool,
     colour: bool,
 ) -> str:
-    """`steps` maps a purpose to the words of its command."""
+    """The command's whole output. `steps` maps a purpose to the words of its command."""
     out = Lines(colour)
-    out.add(f"{review.job.focus or review.job.path}: {headline(tally)}", bold=True)
-    for sentence in [question(review.result), *remarks(review, tally, fort)]:
+    out.add(f"{review.job.focus or review.job.path}: {headline(counts)}", bold=True)
+    for sentence in [question(review.result), *remarks(review, counts, fort)]:
         out.add(f"  {sentence}")
     out.table("Written:", list(outputs.items()))
     out.table("Next:", [(purpose, shell(words)) for purpose, words in steps.items()])
     return str(out)
 
 
-def headline(tally: RepairCounts) -> str:
-    done = [f"{counted(tally[action], 'row')} {words}" for action, words in DONE.items() if tally[action]]
-    added = f"; {counted(tally['fort'], 'FORT row')} appended" if tally["fort"] else ""
+def headline(counts: RepairCounts) -> str:
+    """How many rows were changed, and how."""
+    done = [f"{counted(counts[action], 'row')} {words}" for action, words in DONE.items() if counts[action]]
+    added = f"; {counted(counts['fort'], 'FORT row')} appended" if counts["fort"] else ""
     return (", ".join(done) or "no row was repaired") + added
 
 
-def remarks(review: Review, tally: RepairCounts, fort: bool) -> Iterator[str]:
+def remarks(review: Review, counts: RepairCounts, fort: bool) -> Iterator[str]:
+    """What the repair cost, and what it could not do."""
+    from securelearn_guard.repair.plan import needs_sign_off, plan_repair, unrepairable
+
+    result = review.result
+    if not needs_sign_off(result):
+        plan = plan_repair(review)
+        if review.job.focus and len(plan.repairs.rows):
+            yield f"the figures below are for a repair of all of {review.job.path}"
+        yield from _costs(review, plan)
+        yield from _remains(plan, counts)
+        if result.reasons and not (len(plan.repairs.rows) or unrepairable(result)):
+            yield f"not repaired, since no row stands out: {result.reasons[0].message}"
+    for reason in unrepairable(result):
+        if reason.needs_sign_off:
+            yield f"not repaired, since it needs sign-off: {reason.message}"
+        else:
+            yield f"not repaired, since no row is at fault, so the check still fails: {reason.message}"
+    if any(reason.needs_sign_off for reason in result.reasons):
+        yield "if that is what you meant, record it with `accept --change`; if not, revert the change"
+    if fort and not counts["fort"]:
+        yield "no FORT rows: they need a dense numeric column that has many values and bears on the label"
+
+
+def _costs(review: Review, plan: RepairPlan) -> Iterator[str]:
+    if trimmed := int(plan.repairs.trimmed.sum()):
+        limit = review.result.settings.policy.max_fdr
+        yield f"taken out only to reach max_fdr {limit:g}: {counted(trimmed, 'doubtful row')}"
+    classes = zip(review.change.classes, plan.class_losses.tolist(), plan.class_sizes.tolist(), strict=True)
+    worst = sorted((entry for entry in classes if entry[1]), key=lambda entry: -entry[1] / entry[2])
+    if worst:
+        shown = [f"{quoted(name)} {lost:,} of {size:,}" for name, lost, size in worst[:MAX_CLASSES_SHOWN]]
+        yield f"rows under review that each class lost: {first_of(shown, len(worst))}"
+    total = int(plan.class_sizes.sum())
+    if review.result.reasons and plan.kept < MIN_KEPT * total:
+        advice = "have the data labelled again" if review.change.audit else "reject the change"
+        yield f"little is left, {plan.kept:,} of the {counted(total, 'row')} under review: better to {advice}"
+
+
+def _remains(plan: RepairPlan, counts: RepairCounts) -> Iterator[str]:
     for action, reason in LEFT.items():
-        if tally[action]:
-            yield f"{counted(tally[action], 'flagged row')} left unchanged: {reason}"
-    if any(tally[action] for action in LEFT):
+        if counts[action]:
+            yield f"{counted(counts[action], 'flagged row')} left unchanged: {reason}"
+    if any(counts[action] for action in LEFT):
         yield "those still count against the check: mend them by hand, or `accept` the ones that you verify"
-    if unfound := round(review.decision.unfound):
-        left = counted(unfound, "false label")
+    if unfound := round(plan.unfound):
+        left = f"{counted(unfound, 'false label')} in {counted(plan.kept, 'row')}"
         yield f"probably left: about {left}, which a second check will underestimate"
-    elif review.result.findings:
+    elif len(plan.repairs.rows):
         yield "probably no other false label remains"
-    if review.result.verdict == "fail" and not review.result.findings:
-        yield f"the check fails, but on no row in particular: {review.result.reasons[0].message}"
-    if fort and not tally["fort"]:
-        yield "no FORT rows: no numeric column of the training rows has many values and bears on the label"

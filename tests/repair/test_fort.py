@@ -8,10 +8,17 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from securelearn_guard.config.settings import Fort
-from securelearn_guard.repair.forest import grow_forest
-from securelearn_guard.repair.fort import fort_rows
+from securelearn_guard.repair.forest import fit_forest
+from securelearn_guard.repair.fort import fit_boundary
 
 MODELS = ["rf", "dt", "gnb", "mlp"]
+
+
+def fort_rows(numbers, labels, fort):
+    """The positions of the rows that are copied, and the moved copies."""
+    hashes = np.random.default_rng(0).integers(2**64, size=len(labels), dtype=np.uint64)
+    boundary = fit_boundary(numbers, labels, fort)
+    return boundary.rows(numbers, labels, hashes) if boundary else (np.arange(0), numbers[:0])
 
 
 def overlapping(rows=1000):
@@ -96,7 +103,7 @@ def test_moved_decimals_stay_short():
         (np.full((300, 2), np.nan), np.arange(300) % 2),
         (np.empty((300, 0)), np.arange(300) % 2),
     ],
-    ids=["codes", "one class", "gaps", "no column"],
+    ids=["codes", "one class", "missing", "no column"],
 )
 def test_there_are_no_rows_if_nothing_can_move(numbers, labels):
     sources, moved = fort_rows(numbers, labels, Fort())
@@ -134,19 +141,19 @@ def test_copies_differ_from_their_sources_and_hold_only_valid_values(numbers):
 @pytest.mark.parametrize("load", [load_wine, load_breast_cancer, load_digits])
 def test_the_forest_ranks_columns_and_rows_as_scikit_learns_does(load):
     points, labels = load(return_X_y=True)
-    ours = grow_forest(points[::2], labels[::2], trees=16)
-    theirs = RandomForestClassifier(random_state=0).fit(points[::2], labels[::2])
+    found = fit_forest(points[::2], labels[::2], trees=16)
+    expected = RandomForestClassifier(random_state=0).fit(points[::2], labels[::2])
 
-    weights, third = theirs.feature_importances_, points.shape[1] // 3
-    assert weights[np.argsort(ours.importances)[-third:]].sum() > 0.85 * np.sort(weights)[-third:].sum()
+    weights, third = expected.feature_importances_, points.shape[1] // 3
+    assert weights[np.argsort(found.importances)[-third:]].sum() > 0.85 * np.sort(weights)[-third:].sum()
     rows = np.arange(len(labels[1::2]))
-    chances = [model.predict_proba(points[1::2])[rows, labels[1::2]] for model in (ours, theirs)]
-    assert np.corrcoef(*chances)[0, 1] > 0.75
+    proba = [model.predict_proba(points[1::2])[rows, labels[1::2]] for model in (found, expected)]
+    assert np.corrcoef(*proba)[0, 1] > 0.75
 
 
 def test_one_tree_has_scikit_learns_gini_importances():
     points = np.random.default_rng(0).integers(8, size=(2000, 5)).astype(float)
     labels = (points[:, 0] > 2) * (1 + (points[:, 3] > 4)) * (points[:, 1] > 0)
-    ours = grow_forest(points, labels, trees=1).importances
-    theirs = DecisionTreeClassifier(random_state=0).fit(points, labels).feature_importances_
-    assert ours / ours.sum() == pytest.approx(theirs, abs=1e-6)
+    found = fit_forest(points, labels, trees=1).importances
+    expected = DecisionTreeClassifier(random_state=0).fit(points, labels).feature_importances_
+    assert found / found.sum() == pytest.approx(expected, abs=1e-6)
