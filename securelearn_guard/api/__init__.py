@@ -1,1 +1,1 @@
-"""The Python API. Data in memory is packed as a file would be, and takes the same path as the command."""
+"""The Python API. Data in memory becomes a table directly, and is then checked as a file would be."""

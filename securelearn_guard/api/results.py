@@ -11,7 +11,7 @@ import pandas as pd
 from securelearn_guard.arrays import Ints
 from securelearn_guard.errors import GuardError
 from securelearn_guard.explain.html_data import exhibit
-from securelearn_guard.repair.plan import plan_repair
+from securelearn_guard.repair.plan import needs_sign_off, plan_repair
 from securelearn_guard.report import repairs, wording
 from securelearn_guard.report.escape import terminal
 from securelearn_guard.report.render import FORMATS, Context, render
@@ -47,6 +47,16 @@ class Report:
     def estimated_fdr(self) -> float:
         """The estimated share of false labels among the rows under review."""
         return self.details.estimate.fdr
+
+    @property
+    def detectable_fdr(self) -> float:
+        """The smallest share of random false labels that this check would fail nine times in ten."""
+        return self.details.estimate.detectable_fdr
+
+    @property
+    def needs_sign_off(self) -> bool:
+        """Whether it fails only because a person has to approve the change, with no label called false."""
+        return needs_sign_off(self.details)
 
     @cached_property
     def flagged(self) -> pd.DataFrame:
@@ -103,7 +113,7 @@ class Repaired:
 
     @property
     def unfound(self) -> float:
-        """How many false labels probably remain."""
+        """How many false labels probably remain in the training rows that were under review."""
         return plan_repair(self.report._review).unfound
 
     def __repr__(self) -> str:

@@ -3,8 +3,9 @@
 import base64
 import io
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -15,37 +16,45 @@ from securelearn_guard.formats.cells import plainly_spelt
 from securelearn_guard.formats.columns import column_roles, described, held_out, holdout_columns
 from securelearn_guard.formats.edits import Changes, original_order, plan, row_undo, unfaithful
 from securelearn_guard.formats.npz_arrays import (
-    MATRIX,
-    STORED_ZEROS,
-    Split,
+    NAME,
+    SplitArrays,
     are_identical,
     array_words,
-    densified,
     find_splits,
-    is_sparse,
+    from_parts,
     label_values,
     load_arrays,
     misfit,
-    parts_of,
     read_features,
     split_and_stem,
-    stored_zeros,
     to_bytes,
+    to_parts,
     with_arrays,
+    with_matrix,
     with_words,
 )
+from securelearn_guard.formats.sparse import SparseRows
 from securelearn_guard.formats.table import Edits, Reading, Table, Undo, normalize_label
 from securelearn_guard.phrases import listed, not_found, quoted
 
+_STORED_ZEROS = "X stored zeros"  # a name in manifests; see `_as_sparse`
+
 
 @dataclass(frozen=True)
-class Layout:
-    splits: list[Split]
+class ArchiveLayout:
+    """Where a table's rows and numbers are among the arrays."""
+
+    splits: list[SplitArrays]
     columns: Ints  # where each of the table's numbers is in a flattened row of the feature array
 
 
 def read(content: bytes, settings: Settings, like: Reading | None) -> Table:
-    arrays = _dense(load_arrays(content))
+    """The archive's splits as one table."""
+    return read_arrays(with_matrix(load_arrays(content)), settings, like)
+
+
+def read_arrays(arrays: Mapping[str, Array], settings: Settings, like: Reading | None) -> Table:
+    """Named arrays, from an archive or from memory, as a table to check."""
     if all(array.shape[:1] == (0,) for array in arrays.values()):
         raise NoRowsError("the arrays have no rows")
     splits = [split for split in find_splits(arrays, settings) if len(arrays[split.labels])]
@@ -72,55 +81,87 @@ def read(content: bytes, settings: Settings, like: Reading | None) -> Table:
         lines=None,
         arrays=tuple(zip((split.labels for split in splits), sizes, strict=True)) if len(splits) > 1 else (),
         reading=Reading("npz", label, kinds, details, roles=column_roles(kinds, features, others, settings)),
-        layout=Layout(splits, columns),
+        layout=ArchiveLayout(splits, columns),
     )
 
 
 def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
-    layout = table.layout
-    assert isinstance(layout, Layout)
-    stored = load_arrays(table.content)
-    arrays, changes = _editable(stored), plan(table, edits)
-    changed: dict[str, Array] = {}
-    undos, start = [], 0
-    for split in layout.splits:
-        end = start + len(arrays[split.labels])
-        places = np.flatnonzero((changes.sources >= start) & (changes.sources < end))
-        touched = changes.touched[(changes.touched >= start) & (changes.touched < end)] - start
-        sources = changes.sources[places] - start
-        if len(touched) or len(places) != end - start:
-            aligned = list(split.aligned)
-            if MATRIX in aligned and STORED_ZEROS in arrays:
-                aligned.append(STORED_ZEROS)
-            changed |= {name: arrays[name][sources] for name in aligned}
-            _edit(changed, split, table, changes, places, layout.columns)
-            saved = {name: _packed(arrays[name][touched]) for name in aligned}
-            undos.append(row_undo(end - start, sources[places < changes.kept], touched) | {"arrays": saved})
-        start = end
-    copy, undo = _saved(table.content, stored, changed), {"splits": undos}
+    """The archive with `edits` made, and the rows that `restore` needs to undo them."""
+    stored, changes = load_arrays(table.content), plan(table, edits)
+    arrays = with_matrix(stored)
+    undos = [
+        row_undo(len(arrays[part.split.labels]), part.sources[part.places < changes.kept], part.touched)
+        | {"arrays": {name: _packed(arrays[name].take(part.touched, axis=0)) for name in part.split.aligned}}
+        for part in _changed_splits(arrays, table, changes)
+    ]
+    copy, undo = _saved(table.content, stored, edited_arrays(arrays, table, changes)), {"splits": undos}
     _verify(copy, undo, arrays)
     return copy, undo
 
 
+def edited_arrays(arrays: Mapping[str, Array], table: Table, changes: Changes) -> dict[str, Array]:
+    """A copy of each array that `changes` touch, with the changes made."""
+    assert isinstance(table.layout, ArchiveLayout)
+    edited: dict[str, Array] = {}
+    for split, places, sources, _ in _changed_splits(arrays, table, changes):
+        edited |= {name: arrays[name].take(sources, axis=0) for name in split.aligned}
+        _edit(edited, split, table, changes, places, table.layout.columns)
+    return edited
+
+
 def restore(copy: bytes, undo: Undo) -> bytes:
+    """The archive that `rewrite` made this copy from."""
     stored = load_arrays(copy)
-    return _saved(copy, stored, _restored(_editable(stored), undo))
+    return _saved(copy, stored, _restored(with_matrix(stored), undo))
+
+
+class _SplitChange(NamedTuple):
+    split: SplitArrays
+    places: Ints  # the rows of the whole copy that its arrays hold
+    sources: Ints  # for each of those, its row in the split's own arrays
+    touched: Ints  # the split's rows that are dropped or edited
+
+
+def _changed_splits(arrays: Mapping[str, Array], table: Table, changes: Changes) -> Iterator[_SplitChange]:
+    assert isinstance(table.layout, ArchiveLayout)
+    start = 0
+    for split in table.layout.splits:
+        end = start + len(arrays[split.labels])
+        places = np.flatnonzero((changes.sources >= start) & (changes.sources < end))
+        touched = changes.touched[(changes.touched >= start) & (changes.touched < end)] - start
+        if len(touched) or len(places) != end - start:
+            yield _SplitChange(split, places, changes.sources[places] - start, touched)
+        start = end
 
 
 def _restored(arrays: Mapping[str, Array], undo: Undo) -> dict[str, Array]:
     """The input's arrays, of those that the copy changed."""
-    restored = {}
+    restored: dict[str, Any] = {}
     for split in undo["splits"]:
-        for name, packed in split["arrays"].items():
-            saved = np.load(io.BytesIO(zlib.decompress(base64.b64decode(packed))), allow_pickle=False)
-            rows = arrays[name] if name in arrays else np.zeros(arrays[MATRIX].shape, bool)
-            restored[name] = np.concatenate([saved, rows])[original_order(split)].astype(saved.dtype)
+        saved, order = (
+            {name: _unpacked(packed) for name, packed in split["arrays"].items()},
+            original_order(split),
+        )
+        zeros = saved.pop(_STORED_ZEROS, False)
+        for name, rows in saved.items():
+            if isinstance(array := arrays[name], SparseRows):
+                restored[name] = _as_sparse(rows, zeros).stacked(array).take(order, axis=0)
+            else:
+                restored[name] = np.concatenate([rows, array])[order].astype(rows.dtype)
     return restored
+
+
+def _as_sparse(rows: Array, zeros: Array) -> SparseRows:
+    """Saved rows of a sparse matrix. A manifest may hold them dense, with a mask of their stored zeros."""
+    if isinstance(rows, SparseRows):
+        return rows
+    row, column = np.nonzero((rows != 0) | zeros)
+    return from_parts({"shape": np.array(rows.shape), "data": rows[row, column], "row": row, "col": column})
 
 
 def _verify(copy: bytes, undo: Undo, original: Mapping[str, Array]) -> None:
     """Refuse a copy that does not give its input back. That proves its other rows and arrays unchanged."""
-    arrays = _editable(load_arrays(copy))
+    arrays = with_matrix(load_arrays(copy))
     arrays |= _restored(arrays, undo)
     for name, array in original.items():
         if not are_identical(arrays[name], array):
@@ -128,9 +169,9 @@ def _verify(copy: bytes, undo: Undo, original: Mapping[str, Array]) -> None:
 
 
 def _edit(
-    arrays: dict[str, Array], split: Split, table: Table, changes: Changes, places: Ints, columns: Ints
+    arrays: dict[str, Array], split: SplitArrays, table: Table, changes: Changes, places: Ints, columns: Ints
 ) -> None:
-    """`places` are the rows of the whole copy that this split's arrays hold."""
+    """Write the new cells into one split's `arrays`, which hold the copy's rows `places`."""
     for edited, values in changes.words.items():
         name = split.labels if edited == table.reading.label else split.features
         rows = np.intersect1d(places, list(values))
@@ -141,15 +182,20 @@ def _edit(
             spellings = [*map(normalize_label, written.values.to_pylist()), ""]
             if [spellings[code] for code in written.codes] != [normalize_label(word or "") for word in words]:
                 raise misfit(arrays[name])
-    ours = np.isin(changes.number_rows, places)
-    if len(columns) and ours.any():
-        features = arrays[split.features]
-        flat, rows = features.reshape(len(features), -1), np.searchsorted(places, changes.number_rows[ours])
-        row, column = np.nonzero(changes.moved[ours])
-        numbers = changes.numbers[ours][row, column]
-        if flat.dtype.kind != "f":
-            numbers = _whole(numbers, flat, changes.number_rows[ours][row] >= changes.kept)
-        flat[rows[row], columns[column]] = numbers
+    is_here = np.isin(changes.number_rows, places)
+    if not (len(columns) and is_here.any()):
+        return
+    features = arrays[split.features]
+    row, column = np.nonzero(changes.moved[is_here])
+    numbers, copy_rows = changes.numbers[is_here][row, column], changes.number_rows[is_here][row]
+    if features.dtype.kind != "f":
+        numbers = _whole(numbers, features, copy_rows >= changes.kept)
+    cells = np.searchsorted(places, copy_rows), columns[column]
+    if isinstance(features, SparseRows):
+        arrays[split.features] = features.with_cells(*cells, numbers)
+    else:
+        flat = features.reshape(len(features), -1)
+        flat[cells] = numbers
         arrays[split.features] = flat.reshape(features.shape)
 
 
@@ -166,26 +212,23 @@ def _whole(numbers: Array, array: Array, are_appended: Mask) -> Array:
     return whole
 
 
-def _editable(stored: dict[str, Array]) -> dict[str, Array]:
-    """The dense arrays, and what else it takes to write a sparse matrix as it was."""
-    arrays = _dense(stored)
-    if is_sparse(stored) and (zeros := stored_zeros(arrays[MATRIX], stored)).any():
-        arrays[STORED_ZEROS] = zeros
-    return arrays
-
-
-def _dense(stored: dict[str, Array]) -> dict[str, Array]:
-    return densified(stored) if is_sparse(stored) else stored
-
-
 def _saved(content: bytes, stored: Mapping[str, Array], changed: dict[str, Array]) -> bytes:
-    if is_sparse(stored) and MATRIX in changed:
-        changed |= parts_of(changed.pop(MATRIX), changed.pop(STORED_ZEROS, None), stored)
+    if isinstance(changed.get(NAME), SparseRows):
+        changed |= to_parts(cast(SparseRows, changed.pop(NAME)), like=stored)
     return with_arrays(content, changed)
 
 
-def _packed(array: Array) -> str:
+def _packed(array: Array) -> str | dict[str, Any]:
+    """The array as JSON, for a manifest."""
+    if isinstance(array, SparseRows):
+        return {name: _packed(part) for name, part in to_parts(array).items()}
     return base64.b64encode(zlib.compress(to_bytes(array), 1)).decode()
+
+
+def _unpacked(packed: str | dict[str, Any]) -> Any:
+    if isinstance(packed, dict):
+        return from_parts({name: _unpacked(part) for name, part in packed.items()})
+    return np.load(io.BytesIO(zlib.decompress(base64.b64decode(packed))), allow_pickle=False)
 
 
 def _stacked(arrays: Mapping[str, Array]) -> Array:
@@ -201,7 +244,7 @@ def _stacked(arrays: Mapping[str, Array]) -> Array:
         raise InputError(f"the arrays {listed(list(arrays))} hold different types") from error
 
 
-def _siblings(wanted: str, splits: Sequence[Split], arrays: Mapping[str, Array]) -> dict[str, Array]:
+def _siblings(wanted: str, splits: Sequence[SplitArrays], arrays: Mapping[str, Array]) -> dict[str, Array]:
     """Each split's array of this kind: ids_train and ids_test for "ids"."""
     found = {}
     for split in splits:

@@ -10,11 +10,12 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
+from typing import cast
 
 import numpy as np
 from numpy.lib import format as npy
 
-from securelearn_guard.arrays import Array, Ints, Mask
+from securelearn_guard.arrays import Array, Ints
 from securelearn_guard.arrow import from_numpy, from_strings
 from securelearn_guard.config.settings import ColumnKind, Settings
 from securelearn_guard.errors import InputError, NoLabelError
@@ -24,11 +25,33 @@ from securelearn_guard.formats.columns import flattened_shape, kind_of_numbers, 
 from securelearn_guard.formats.labels import ONE_LABEL_A_ROW
 from securelearn_guard.formats.paths import CONVENTIONAL_LABELS, HELD_OUT, TRAINING
 from securelearn_guard.formats.signatures import kind_of
+from securelearn_guard.formats.sparse import MAX_DENSE_CELLS, SparseRows
 from securelearn_guard.formats.table import DictColumn, Features, Reading, normalize_label
 from securelearn_guard.phrases import not_found, quoted
 
+# The name of the features in every archive, so that renaming an array changes no row.
+NAME = "X"
+_MAX_TABLE_WIDTH = 200  # anything wider is pixels or embeddings, and has no ID column to look for
+_LABELS = {*CONVENTIONAL_LABELS, "targets", "ys"}
+_FEATURES = {
+    "x",
+    "xs",
+    "data",
+    "features",
+    "images",
+    "image",
+    "imgs",
+    "inputs",
+    "embeddings",
+    "text",
+    "texts",
+}
+_SPLIT = f"{TRAINING}|{HELD_OUT}"
+_SPARSE_PARTS = {"format", "shape", "data", "indices", "indptr", "row", "col", "coords", "_is_array"}
+
 
 def load_arrays(content: bytes) -> dict[str, Array]:
+    """Every array of the archive, by name."""
     kind = kind_of(content)
     if kind != "a zip or NPZ archive":
         raise InputError(
@@ -81,7 +104,10 @@ def with_arrays(content: bytes, arrays: Mapping[str, Array]) -> bytes:
 
 
 def are_identical(one: Array, other: Array) -> bool:
-    """The same dtype, shape and bits."""
+    """Whether two arrays have the same dtype, shape and bits, or two sparse matrices the same entries."""
+    if isinstance(one, SparseRows) and isinstance(other, SparseRows):
+        pairs = zip(to_parts(one).values(), to_parts(other).values(), strict=True)
+        return all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
     if (one.dtype, one.shape) != (other.dtype, other.shape):
         return False
     if one.dtype.names:  # the padding between fields holds anything
@@ -90,72 +116,223 @@ def are_identical(one: Array, other: Array) -> bool:
 
 
 def to_bytes(array: Array) -> bytes:
+    """The array as an NPY file."""
     stored = io.BytesIO()
     np.save(stored, array, allow_pickle=False)
     return stored.getvalue()
 
 
-MATRIX = "X"  # the name that the matrix goes by
-STORED_ZEROS = "X stored zeros"  # where it has an entry of 0, which is not the same as none to every model
-_PARTS = {"format", "shape", "data", "indices", "indptr", "row", "col", "coords", "_is_array"}
+def with_matrix(stored: dict[str, Array]) -> dict[str, Array]:
+    """The arrays, with one `SparseRows` in place of the parts that `scipy.sparse.save_npz` writes, if any."""
+    if not ({"shape", "data"} <= stored.keys() and {"indptr", "row", "coords"} & stored.keys()):
+        return stored
+    others = {name: array for name, array in stored.items() if name not in _SPARSE_PARTS}
+    return {NAME: cast(Array, from_parts(stored))} | others
 
 
-def is_sparse(arrays: Mapping[str, Array]) -> bool:
-    return {"shape", "data"} <= arrays.keys() and bool({"indptr", "row", "coords"} & arrays.keys())
+def from_parts(parts: Mapping[str, Array]) -> SparseRows:
+    """The matrix that these arrays hold as CSR, CSC or COO."""
+    from scipy import sparse
 
-
-def densified(arrays: Mapping[str, Array]) -> dict[str, Array]:
-    """The arrays, with one matrix in place of its parts."""
     try:
-        rows, columns = map(int, arrays["shape"])
-        limits.UNPACKED_BYTES.check(rows * columns * arrays["data"].itemsize, " as a dense matrix")
-        matrix = np.zeros((rows, columns), arrays["data"].dtype)
-        with np.errstate(invalid="ignore"):
-            np.add.at(matrix, _coordinates(arrays), arrays["data"])
+        rows, columns = shape = tuple(map(int, parts["shape"]))
+        limits.UNPACKED_BYTES.check(8 * rows)
+        limits.ARRAY_WIDTH.check(columns)
+        dtype = parts["data"].dtype.newbyteorder("=")
+        data = parts["data"].astype(np.float32 if dtype == np.float16 else dtype, copy=False)
+        if "indptr" not in parts:
+            coordinates = parts["coords"] if "coords" in parts else (parts["row"], parts["col"])
+            return SparseRows.of(sparse.coo_array((data, tuple(coordinates)), shape))
+        layout = sparse.csc_array if _is_by_column(parts) else sparse.csr_array
+        matrix = layout((data, parts["indices"], parts["indptr"]), shape)
+        # SciPy's compiled loops trust the indices, and its own check skips those of a matrix with no entries.
+        if (np.diff(matrix.indptr) < 0).any():
+            raise ValueError("indptr must not decrease")
+        matrix.check_format(full_check=True)
+        return SparseRows.of(matrix)
     except (ValueError, TypeError, IndexError, KeyError, OverflowError) as error:
         raise InputError(f"the sparse matrix cannot be read as CSR, CSC or COO ({error})") from error
-    return {MATRIX: matrix} | {name: array for name, array in arrays.items() if name not in _PARTS}
 
 
-def stored_zeros(matrix: Array, arrays: Mapping[str, Array]) -> Mask:
-    """Which zeros of the densified `matrix` have an entry in its parts."""
-    is_stored = np.zeros(matrix.shape, bool)
-    is_stored[_coordinates(arrays)] = True
-    return is_stored & (matrix == 0)
-
-
-def parts_of(matrix: Array, zeros: Mask | None, old: Mapping[str, Array]) -> dict[str, Array]:
-    """`matrix` in the layout and dtypes of the `old` arrays, with entries for these `zeros`."""
-    is_stored = matrix if zeros is None else (matrix != 0) | zeros
-    lines, is_stored = (matrix.T, is_stored.T) if _by_column(old) else (matrix, is_stored)
-    major, minor = np.nonzero(is_stored)
+def to_parts(rows: SparseRows, like: Mapping[str, Array] | None = None) -> dict[str, Array]:
+    """The arrays that hold the matrix: in the layout and dtypes of the arrays `like`, or else as CSR."""
+    matrix = rows.matrix.tocsc() if like and _is_by_column(like) else rows.matrix
     parts = {
-        "shape": np.array(matrix.shape),
-        "data": lines[major, minor],
-        "indices": minor,
-        "indptr": np.searchsorted(major, np.arange(len(lines) + 1)),
-        "row": major,
-        "col": minor,
-        "coords": np.stack([major, minor]),
+        "shape": np.array(rows.shape),
+        "data": matrix.data,
+        "indices": matrix.indices,
+        "indptr": matrix.indptr,
     }
-    return {name: part.astype(old[name].dtype) for name, part in parts.items() if name in old}
+    if like is None:
+        return parts
+    if "indptr" not in like:
+        row, column = matrix.tocoo().coords
+        parts |= {"row": row, "col": column, "coords": np.stack([row, column])}
+    return {name: part.astype(like[name].dtype) for name, part in parts.items() if name in like}
 
 
-def _coordinates(arrays: Mapping[str, Array]) -> tuple[Ints, ...]:
-    if "coords" in arrays:
-        return tuple(arrays["coords"])
-    if "row" in arrays:
-        return arrays["row"], arrays["col"]
-    major = np.searchsorted(arrays["indptr"], np.arange(len(arrays["indices"])), side="right") - 1
-    return (arrays["indices"], major) if _by_column(arrays) else (major, arrays["indices"])
+def _is_by_column(parts: Mapping[str, Array]) -> bool:
+    return "format" in parts and parts["format"].tolist() in ("csc", b"csc")
 
 
-def _by_column(arrays: Mapping[str, Array]) -> bool:
-    return "format" in arrays and arrays["format"].tolist() in ("csc", b"csc")
+@dataclass(frozen=True)
+class SplitArrays:
+    """The names of the arrays that hold one split, such as the training rows."""
+
+    labels: str
+    features: str
+    aligned: tuple[str, ...]  # all arrays with an entry for each row, those two included
+    is_held_out: bool
+
+
+def split_and_stem(name: str) -> tuple[str, str]:
+    """x_train gives ("train", "x"), and so do trainX and Xtrain. X gives ("", "x")."""
+    if found := re.fullmatch(rf"({_SPLIT})(?:[_.\- ](.+)|([xy]))", name.lower()):
+        return found[1], found[2] or found[3]
+    if found := re.fullmatch(rf"(?:(.+)[_.\- ]|([xy]))({_SPLIT})", name.lower()):
+        return found[3], found[1] or found[2]
+    return "", name.lower()
+
+
+def find_splits(arrays: Mapping[str, Array], settings: Settings) -> list[SplitArrays]:
+    """The archive's splits, training rows first."""
+    labels = sorted(_label_arrays(arrays, settings.label), key=lambda name: (_is_held_out(name), name))
+    taken = set(labels)
+    splits = []
+    for label in labels:
+        aligned = [name for name in arrays if name not in taken and _goes_with(name, label, arrays)]
+        taken.update(aligned)
+        features = _feature_array(label, aligned, arrays, settings)
+        splits.append(SplitArrays(label, features, (label, *aligned), _is_held_out(label)))
+    return splits
+
+
+def _is_held_out(name: str) -> bool:
+    return re.fullmatch(HELD_OUT, split_and_stem(name)[0]) is not None
+
+
+def _label_arrays(arrays: Mapping[str, Array], wanted: str | None) -> list[str]:
+    if wanted is not None:
+        named = [wanted] if wanted in arrays else wanted.split("+")
+        stems = {split_and_stem(name)[1] for name in named}
+        found = [
+            name
+            for name in arrays
+            if name in named or (all(split := split_and_stem(name)) and split[1] in stems)
+        ]
+        if missing := [
+            name for name in named if name not in arrays and (not found or split_and_stem(name)[0])
+        ]:
+            raise NoLabelError(not_found("array", missing[0], list(arrays)))
+        return found
+    found = [name for name in arrays if split_and_stem(name)[1] in _LABELS]
+    if not found and arrays.keys() == {"arr_0", "arr_1"}:
+        found = [name for name, array in arrays.items() if _could_be_labels(array)]
+    if not found or len({split_and_stem(name)[0] for name in found}) < len(found):
+        message = f"it is not clear which array holds the labels; choose one with --label: {_shapes(arrays)}"
+        candidates = [name for name, array in arrays.items() if _could_be_labels(array)]
+        raise InputError(message) if found else NoLabelError(message, candidates)
+    return found
+
+
+def _could_be_labels(array: Array) -> bool:
+    if isinstance(array, SparseRows):
+        return False
+    if array.ndim != 2 or array.dtype.kind not in "biuf":
+        return array.ndim == 1
+    return array.shape[1] == 1 or bool(((array == 0) | (array == 1)).all() and (array.sum(axis=1) == 1).all())
+
+
+def _goes_with(name: str, label: str, arrays: Mapping[str, Array]) -> bool:
+    split = split_and_stem(name)[0]
+    return arrays[name].shape[:1] == arrays[label].shape[:1] != () and split in ("", split_and_stem(label)[0])
+
+
+def _feature_array(label: str, aligned: list[str], arrays: Mapping[str, Array], settings: Settings) -> str:
+    if wanted := settings.read.features:
+        found = [name for name in aligned if split_and_stem(name)[1] == split_and_stem(wanted)[1]]
+    else:
+        usable = [name for name in aligned if name not in (*settings.key, *settings.ignore)]
+        named = [name for name in usable if split_and_stem(name)[1] in _FEATURES]
+        found = [name for name in named if arrays[name].ndim > 1] or named
+        found = found or [name for name in usable if arrays[name].ndim > 1] or usable
+    if len(found) != 1:
+        raise InputError(
+            f"it is not clear which array holds the features for {quoted(label)}, one entry for each label; "
+            f"set read.features to one of: {_shapes(arrays)}"
+        )
+    return found[0]
+
+
+def _shapes(arrays: Mapping[str, Array]) -> str:
+    return ", ".join(f"{quoted(name)} {array.shape}" for name, array in list(arrays.items())[:40])
+
+
+def read_features(
+    array: Array, settings: Settings, like: Reading | None
+) -> tuple[Features, Ints, dict[str, ColumnKind], dict[str, DictColumn]]:
+    """The features, their positions in a flattened row, the kinds, and the columns that were left out."""
+    if array.dtype.kind in "US" and array.size == len(array):
+        texts = {NAME: array_words(NAME, array)}
+        return Features(np.empty((len(array), 0)), (), texts=texts), np.arange(0), {NAME: "text"}, {}
+    if array.dtype.kind not in "biuf" or array.size == 0:
+        raise InputError(
+            f"the features are {array.dtype} {array.shape}; they must be numbers, or one string a row"
+        )
+    limits.ARRAY_WIDTH.check(array.size // len(array))
+    numbers = _as_matrix(array)
+    digits = len(str(numbers.shape[1] - 1))
+    names = [f"{NAME}[{position:0{digits}}]" for position in range(numbers.shape[1])]
+    left_out = _left_out(numbers, names, settings, like) if array.ndim == 2 else {}
+    columns = np.array([position for position, name in enumerate(names) if name not in left_out], np.int64)
+    if len(columns) == 0:
+        raise InputError(
+            "there is no feature beside the label: the columns hold IDs or dates, or are ignored"
+        )
+    others = {name: spelt(numbers[:, names.index(name)]) for name in left_out}
+    if left_out:
+        numbers = numbers[:, columns]
+    shape = (
+        array.shape[1:] if sum(side > 1 for side in array.shape[1:]) > 1 else flattened_shape(numbers, like)
+    )
+    kept = tuple(names[column] for column in columns)
+    features = Features(numbers, kept, image_shape=shape, embedding_names=frozenset(() if shape else kept))
+    return features, columns, {NAME: "number", **left_out}, others
+
+
+def _as_matrix(array: Array) -> Array:
+    """A row of numbers for each entry. A large sparse matrix stays sparse."""
+    if not isinstance(array, SparseRows) or array.size <= MAX_DENSE_CELLS:
+        return _computable(np.asarray(array)).reshape(len(array), -1)
+    matrix = array.matrix
+    entries = _computable(matrix.data), matrix.indices, matrix.indptr
+    return cast(Array, SparseRows(type(matrix)(entries, matrix.shape)))
+
+
+def _computable(array: Array) -> Array:
+    """The array in its own dtype, unless arithmetic on that is slow or overflows."""
+    if array.dtype.kind == "b":
+        return array.astype(np.uint8)
+    if array.dtype.kind == "f":
+        # NumPy warns of every sum with a signalling NaN.
+        if (is_nan := np.isnan(array)).any():
+            array = np.where(is_nan, np.nan, array)
+        return array.astype(np.float32 if array.itemsize <= 4 else np.float64, copy=False)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _left_out(
+    numbers: Array, names: list[str], settings: Settings, like: Reading | None
+) -> dict[str, ColumnKind]:
+    kinds: dict[str, ColumnKind] = {}
+    if like is None and 1 < len(names) <= _MAX_TABLE_WIDTH:
+        kinds = {name: kind_of_numbers(name, numbers[:, position]) for position, name in enumerate(names)}
+    kinds |= known_kinds(settings, like) | dict.fromkeys(set_aside(settings), "id")
+    return {name: kinds[name] for name in names if kinds.get(name) in ("id", "date")}
 
 
 def array_words(name: str, array: Array) -> DictColumn:
-    """One value a row, spelt as Python spells it. NaN is a gap."""
+    """One value a row, spelt as Python spells it. NaN is missing."""
     if array.size != len(array) or array.dtype.kind not in "biufUSM":
         raise InputError(
             f"the array {quoted(name)} must hold one number or string a row, not {array.dtype} {array.shape}"
@@ -217,6 +394,7 @@ def with_words(array: Array, values: dict[int, str | None]) -> Array:
 
 
 def misfit(array: Array) -> InputError:
+    """The refusal to write a value that the array would change."""
     return InputError(f"a repaired value does not fit its array's type, {array.dtype}")
 
 
@@ -224,168 +402,3 @@ def _spelt(value: np.generic) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return "" if value != value else str(value)
-
-
-# The same for every archive, so that renaming an array changes no row.
-NAME = "X"
-_WIDEST_TABLE = 200  # anything wider is pixels or embeddings, and has no ID column to look for
-
-
-def read_features(
-    array: Array, settings: Settings, like: Reading | None
-) -> tuple[Features, Ints, dict[str, ColumnKind], dict[str, DictColumn]]:
-    """The features, their positions in a flattened row, the kinds, and the columns that were left out."""
-    if array.dtype.kind in "US" and array.size == len(array):
-        texts = {NAME: array_words(NAME, array)}
-        return Features(np.empty((len(array), 0)), (), texts=texts), np.arange(0), {NAME: "text"}, {}
-    if array.dtype.kind not in "biuf" or array.size == 0:
-        raise InputError(
-            f"the features are {array.dtype} {array.shape}; they must be numbers, or one string a row"
-        )
-    limits.ARRAY_WIDTH.check(array.size // len(array))
-    numbers = _computable(array).reshape(len(array), -1)
-    digits = len(str(numbers.shape[1] - 1))
-    names = [f"{NAME}[{position:0{digits}}]" for position in range(numbers.shape[1])]
-    left_out = _left_out(numbers, names, settings, like) if array.ndim == 2 else {}
-    columns = np.array([position for position, name in enumerate(names) if name not in left_out], np.int64)
-    if len(columns) == 0:
-        raise InputError(
-            "there is no feature beside the label: the columns hold IDs or dates, or are ignored"
-        )
-    others = {name: spelt(numbers[:, names.index(name)]) for name in left_out}
-    if left_out:
-        numbers = numbers[:, columns]
-    shape = (
-        array.shape[1:] if sum(side > 1 for side in array.shape[1:]) > 1 else flattened_shape(numbers, like)
-    )
-    kept = tuple(names[column] for column in columns)
-    features = Features(numbers, kept, image_shape=shape, embedding_names=frozenset(() if shape else kept))
-    return features, columns, {NAME: "number", **left_out}, others
-
-
-def _computable(array: Array) -> Array:
-    """The array in its own dtype, unless arithmetic on that is slow or overflows."""
-    if array.dtype.kind == "b":
-        return array.astype(np.uint8)
-    if array.dtype.kind == "f":
-        # NumPy warns of every sum with a signalling NaN.
-        if (is_nan := np.isnan(array)).any():
-            array = np.where(is_nan, np.nan, array)
-        return array.astype(np.float32 if array.itemsize <= 4 else np.float64, copy=False)
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
-
-
-def _left_out(
-    numbers: Array, names: list[str], settings: Settings, like: Reading | None
-) -> dict[str, ColumnKind]:
-    kinds: dict[str, ColumnKind] = {}
-    if like is None and 1 < len(names) <= _WIDEST_TABLE:
-        kinds = {name: kind_of_numbers(name, numbers[:, position]) for position, name in enumerate(names)}
-    kinds |= known_kinds(settings, like) | dict.fromkeys(set_aside(settings), "id")
-    return {name: kinds[name] for name in names if kinds.get(name) in ("id", "date")}
-
-
-_LABELS = {*CONVENTIONAL_LABELS, "targets", "ys"}
-_FEATURES = {
-    "x",
-    "xs",
-    "data",
-    "features",
-    "images",
-    "image",
-    "imgs",
-    "inputs",
-    "embeddings",
-    "text",
-    "texts",
-}
-_SPLIT = f"{TRAINING}|{HELD_OUT}"
-
-
-@dataclass(frozen=True)
-class Split:
-    labels: str
-    features: str
-    aligned: tuple[str, ...]  # all arrays with an entry for each row, those two included
-    is_held_out: bool
-
-
-def split_and_stem(name: str) -> tuple[str, str]:
-    """x_train gives ("train", "x"), and so do trainX and Xtrain. X gives ("", "x")."""
-    if found := re.fullmatch(rf"({_SPLIT})(?:[_.\- ](.+)|([xy]))", name.lower()):
-        return found[1], found[2] or found[3]
-    if found := re.fullmatch(rf"(?:(.+)[_.\- ]|([xy]))({_SPLIT})", name.lower()):
-        return found[3], found[1] or found[2]
-    return "", name.lower()
-
-
-def find_splits(arrays: Mapping[str, Array], settings: Settings) -> list[Split]:
-    """Training rows come first."""
-    labels = sorted(_label_arrays(arrays, settings.label), key=lambda name: (_is_held_out(name), name))
-    taken = set(labels)
-    splits = []
-    for label in labels:
-        aligned = [name for name in arrays if name not in taken and _goes_with(name, label, arrays)]
-        taken.update(aligned)
-        features = _feature_array(label, aligned, arrays, settings)
-        splits.append(Split(label, features, (label, *aligned), _is_held_out(label)))
-    return splits
-
-
-def _is_held_out(name: str) -> bool:
-    return re.fullmatch(HELD_OUT, split_and_stem(name)[0]) is not None
-
-
-def _label_arrays(arrays: Mapping[str, Array], wanted: str | None) -> list[str]:
-    if wanted is not None:
-        named = [wanted] if wanted in arrays else wanted.split("+")
-        stems = {split_and_stem(name)[1] for name in named}
-        found = [
-            name
-            for name in arrays
-            if name in named or (all(split := split_and_stem(name)) and split[1] in stems)
-        ]
-        if missing := [
-            name for name in named if name not in arrays and (not found or split_and_stem(name)[0])
-        ]:
-            raise NoLabelError(not_found("array", missing[0], list(arrays)))
-        return found
-    found = [name for name in arrays if split_and_stem(name)[1] in _LABELS]
-    if not found and arrays.keys() == {"arr_0", "arr_1"}:
-        found = [name for name, array in arrays.items() if _could_be_labels(array)]
-    if not found or len({split_and_stem(name)[0] for name in found}) < len(found):
-        message = f"it is not clear which array holds the labels; choose one with --label: {_shapes(arrays)}"
-        candidates = [name for name, array in arrays.items() if _could_be_labels(array)]
-        raise InputError(message) if found else NoLabelError(message, candidates)
-    return found
-
-
-def _could_be_labels(array: Array) -> bool:
-    if array.ndim != 2 or array.dtype.kind not in "biuf":
-        return array.ndim == 1
-    return array.shape[1] == 1 or bool(((array == 0) | (array == 1)).all() and (array.sum(axis=1) == 1).all())
-
-
-def _goes_with(name: str, label: str, arrays: Mapping[str, Array]) -> bool:
-    split = split_and_stem(name)[0]
-    return arrays[name].shape[:1] == arrays[label].shape[:1] != () and split in ("", split_and_stem(label)[0])
-
-
-def _feature_array(label: str, aligned: list[str], arrays: Mapping[str, Array], settings: Settings) -> str:
-    if wanted := settings.read.features:
-        found = [name for name in aligned if split_and_stem(name)[1] == split_and_stem(wanted)[1]]
-    else:
-        usable = [name for name in aligned if name not in (*settings.key, *settings.ignore)]
-        named = [name for name in usable if split_and_stem(name)[1] in _FEATURES]
-        found = [name for name in named if arrays[name].ndim > 1] or named
-        found = found or [name for name in usable if arrays[name].ndim > 1] or usable
-    if len(found) != 1:
-        raise InputError(
-            f"it is not clear which array holds the features for {quoted(label)}, one entry for each label; "
-            f"set read.features to one of: {_shapes(arrays)}"
-        )
-    return found[0]
-
-
-def _shapes(arrays: Mapping[str, Array]) -> str:
-    return ", ".join(f"{quoted(name)} {array.shape}" for name, array in list(arrays.items())[:40])

@@ -154,9 +154,9 @@ def test_a_frame_keeps_its_dtypes_and_index():
     ],
     ids=["strings", "objects", "column", "padded", "int8", "floats", "series"],
 )
-def test_labels_come_back_as_they_were_spelt(features, decode):
-    repaired = sanitize(features, decode(NOISY.labels))
-    expected = decode(CLEAN.labels)[repaired.rows]
+def test_labels_come_back_as_they_were_spelt(features, spell):
+    repaired = sanitize(features, spell(NOISY.labels))
+    expected = spell(CLEAN.labels)[repaired.rows]
     assert (type(repaired.data), type(repaired.y)) == (type(features), type(expected))
     assert repaired.y.dtype == expected.dtype
     np.testing.assert_array_equal(repaired.y, expected)
