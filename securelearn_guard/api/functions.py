@@ -39,9 +39,9 @@ def check(data: Any, y: Any = None, *, reference: Any = None, **options: Unpack[
     """Look for false labels, outliers and backdoors. Writes nothing.
 
     `data` is a path, a frame (pandas, Polars or Arrow) that holds its label, or features with their labels in
-    `y`. Given a trusted `reference` (a path, a frame, or a pair of features and labels), only rows that differ
-    from it are judged. A path is checked as the command would check it: by its repository's policy, against
-    HEAD.
+    `y`. Given a trusted `reference` (a path, a frame, or a pair of features and labels), only rows that
+    differ from it are judged. A path is checked as the command would check it: by its repository's policy,
+    against HEAD.
 
     Raises `GuardError` if the input or an option is not valid.
     """

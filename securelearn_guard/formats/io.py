@@ -46,11 +46,6 @@ def read_table(source: Source, settings: Settings, like: Reading | None = None) 
     """`like` is how the trusted version or the first shard was read: shared columns keep its kinds."""
     content = source.load()
     with _naming(source.path):
-        limits.FILE_BYTES.check(len(content))
-        # Spark writes an empty part of a CSV as an empty file. In a packed format, that is a failed write.
-        if not (content or isinstance(source.load, InMemory)) and module_for(source.path) == DELIMITED:
-            raise NoRowsError("the file is empty")
-        refuse_placeholders(content)
         table = with_test_split(_read(source, content, settings, like), settings, source.held_out)
         if table.reading.target == "classes":
             is_first = like is None and not table.reading.class_names
@@ -90,6 +85,11 @@ def scratch_copy(source: Source) -> Source:
 def _read(source: Source, content: bytes, settings: Settings, like: Reading | None) -> Table:
     if isinstance(source.load, InMemory):
         return source.load.read(settings, like)
+    limits.FILE_BYTES.check(len(content))
+    # Spark writes an empty part of a CSV as an empty file. In a packed format, that is a failed write.
+    if not content and module_for(source.path) == DELIMITED:
+        raise NoRowsError("the file is empty")
+    refuse_placeholders(content)
     if not source.partitions:
         return _format(source.path).read(content, settings, like)
     from securelearn_guard.formats.parquet import read

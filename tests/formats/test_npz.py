@@ -1,6 +1,8 @@
+import base64
 import io
 import pickle
 import zipfile
+import zlib
 
 import numpy as np
 import pytest
@@ -8,6 +10,8 @@ import scipy.sparse
 
 from securelearn_guard.config.settings import ReadOptions
 from securelearn_guard.errors import InputError
+from securelearn_guard.formats.io import restore
+from securelearn_guard.formats.sparse import SparseRows
 from tests.formats.support import arrays_in, npz, read, rewritten, strings
 
 X = np.array([[1, 0, 2], [0, 3, 0], [4, 4, 0], [0, 0, 7]], np.float32)
@@ -278,3 +282,60 @@ def test_a_signalling_nan_raises_no_warning():
     features.view("u4")[0, 0] = 0x7F800001
     with np.errstate(all="raise"):
         assert np.isnan(read(npz(X=features, y=[0, 1, 0]), "a.npz").features.numbers + 1).sum() == 1
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
+def test_a_matrix_too_large_to_be_dense_is_read_repaired_and_restored(layout):
+    rows, file = 100_000, io.BytesIO()
+    matrix = scipy.sparse.random_array(
+        (rows, 50_000), density=2e-5, format="csr", rng=np.random.default_rng(0)
+    )
+    scipy.sparse.save_npz(file, matrix.asformat(layout), compressed=False)
+    table = read_npz(npz(**arrays_in(file.getvalue()), y=np.arange(rows) % 2))
+    np.testing.assert_array_equal(table.features.numbers[[7, 3]], matrix[[7, 3]].toarray())
+
+    new = np.eye(1, 50_000, 9)
+    copy, restored = rewritten(table, drop=range(0, rows, 2), numbers={1: new[0]})
+    expected = scipy.sparse.vstack([scipy.sparse.csr_array(new), matrix[3::2]])
+    assert (scipy.sparse.load_npz(io.BytesIO(copy)) != expected).nnz == 0
+    assert_same(restored, **arrays_in(table.content))
+
+
+@pytest.mark.parametrize(
+    "key", [1, np.s_[1:3], np.s_[::2], [3, 0], Y > 0, np.s_[:, 2], np.s_[:, [2, 0]], np.s_[1:, [1]], np.s_[:]]
+)
+def test_sparse_rows_are_indexed_as_an_array_is(key):
+    rows = SparseRows.of(scipy.sparse.csr_array(X))
+    np.testing.assert_array_equal(np.asarray(rows[key]), X[key], strict=True)
+
+
+def test_a_large_sparse_matrix_refuses_to_become_dense():
+    with pytest.raises(InputError, match="as a dense matrix"):
+        np.isnan(SparseRows.of(scipy.sparse.csr_array((100_000, 50_000))))
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"data": [1.0], "indices": [9], "indptr": [0, 1, 1]},
+        {"data": [1.0], "indices": [-1], "indptr": [0, 1, 1]},
+        {"data": [1.0], "indices": [0], "indptr": [0, 900, 0]},
+        {"data": [1.0], "row": [2], "col": [0]},
+        {"data": ["a"], "row": [0], "col": [0]},
+    ],
+)
+def test_a_damaged_sparse_matrix_is_refused(parts):
+    with pytest.raises(InputError, match="sparse matrix cannot be read"):
+        read_npz(npz(shape=[2, 2], y=[0, 1], **parts))
+
+
+def test_a_manifest_that_holds_a_sparse_matrixs_rows_dense_is_undone():
+    def packed(array):
+        np.save(file := io.BytesIO(), array)
+        return base64.b64encode(zlib.compress(file.getvalue())).decode()
+
+    saved = {"y": packed([0]), "X": packed([[0, 1.5]]), "X stored zeros": packed([[True, False]])}
+    undo = {"splits": [{"rows": 2, "touched": [0], "dropped": [0], "arrays": saved}]}
+    copy = npz(shape=[1, 2], y=[1], data=[2.5], indices=[0], indptr=[0, 1])
+    restored = restore("a.npz", copy, undo)
+    assert_same(restored, shape=[2, 2], y=[0, 1], data=[0, 1.5, 2.5], indices=[0, 1, 0], indptr=[0, 2, 3])
