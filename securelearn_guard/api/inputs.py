@@ -196,7 +196,7 @@ class Arrays(Input):
 
     def edited(self, table: Table, changes: Changes) -> tuple[Any, Any]:
         rows = changes.sources
-        arrays = npz.edited_arrays(self._arrays, table, changes) or {
+        arrays: dict[str, Any] = npz.edited_arrays(self._arrays, table, changes) or {
             name: array.take(rows, axis=0) for name, array in self._arrays.items()
         }
         features, labels = arrays["X"], arrays["y"]

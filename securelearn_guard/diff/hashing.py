@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from securelearn_guard.arrays import Array, Hashes, Ints
+from securelearn_guard.formats.sparse import SparseRows
 from securelearn_guard.formats.table import DictColumn, Features
 
 
@@ -92,6 +93,8 @@ def _seeds(names: tuple[str, ...], salt: int) -> Hashes:
 
 
 def _hash_numbers(numbers: Array, seeds: Hashes) -> Hashes:
+    if isinstance(numbers, SparseRows):
+        return numbers.row_hashes(lambda cells, at: mix(canonical(cells).view(np.uint64) + seeds[at]))
     total = np.empty(len(numbers), np.uint64)
     step = max(1, BLOCK // max(1, len(seeds)))
     for start in range(0, len(numbers), step):

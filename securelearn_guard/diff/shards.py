@@ -24,6 +24,7 @@ from securelearn_guard.diff.hashing import fingerprint, hash_columns
 from securelearn_guard.diff.view import View, compact, decode, stack, used
 from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.formats.io import read_table
+from securelearn_guard.formats.sparse import SparseRows
 from securelearn_guard.formats.table import Features, Reading, Table
 from securelearn_guard.result import Place
 from securelearn_guard.review import Version
@@ -167,6 +168,8 @@ def summarize(table: Table, view: View, key: Sequence[str], salt: int | None) ->
 
 def fingerprint_in(view: View, features: Features, salt: int = 0) -> Hashes:
     """`fingerprint(view(features))`, without a copy of all the numbers."""
+    if isinstance(features.numbers, SparseRows) and not view.rounding:
+        return fingerprint(view(features), salt)
     numbers, words = view.only(set(view.numbers)), view.only({*view.categories, *view.texts})
     parts = in_chunks(
         lambda rows: fingerprint(numbers(features, rows), salt), len(features), len(view.numbers)

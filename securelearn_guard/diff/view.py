@@ -70,7 +70,7 @@ class View:
             positions = {name: position for position, name in enumerate(features.number_names)}
             numbers = numbers[:, [positions[self.renamed.get(name, name)] for name in self.numbers]]
         if self.rounding:
-            numbers = numbers.astype(np.float64)
+            numbers = np.array(numbers, np.float64)
             for position, name in enumerate(self.numbers):
                 if name in self.rounding:
                     numbers[:, position] = self.rounding[name](numbers[:, position])

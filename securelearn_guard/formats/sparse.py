@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from securelearn_guard.arrays import Array, Ints
+from securelearn_guard.arrays import Array, Hashes, Ints
 from securelearn_guard.formats import limits
 
 MAX_DENSE_CELLS = 2**24  # a matrix this small is one bounded part, and quicker to use as an array
@@ -76,6 +77,14 @@ class SparseRows(NDArrayOperatorsMixin):
     def take(self, positions: Ints, axis: int) -> Self:
         """These rows or columns, still sparse."""
         return self.of(self.matrix[:, positions] if axis else self.matrix[positions])
+
+    def row_hashes(self, hash_cells: Callable[[Array, Ints], Hashes]) -> Hashes:
+        """Each row's sum of `hash_cells(values, columns)` over all its cells, from the stored ones alone."""
+        matrix, width = self.matrix, self.shape[1]
+        of_zeros = hash_cells(np.zeros(width, self.dtype), np.arange(width))
+        sums = np.zeros(matrix.nnz + 1, np.uint64)
+        np.cumsum(hash_cells(matrix.data, matrix.indices) - of_zeros[matrix.indices], out=sums[1:])
+        return np.diff(sums[matrix.indptr]) + of_zeros.sum()
 
     def stacked(self, below: SparseRows) -> Self:
         """With more rows at the end."""

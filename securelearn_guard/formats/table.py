@@ -34,6 +34,7 @@ class Features:
     """The columns that a model would learn from."""
 
     numbers: Array  # rows x columns; float64 with NaN for gaps, or an array's own dtype; images are flattened
+    # A large sparse matrix is a `SparseRows` instead, so take a bounded number of rows at a time.
     number_names: tuple[str, ...]
     categories: Mapping[str, DictColumn] = field(default_factory=dict)
     texts: Mapping[str, DictColumn] = field(default_factory=dict)

@@ -9,9 +9,11 @@ import pytest
 import scipy.sparse
 
 from securelearn_guard.config.settings import ReadOptions
+from securelearn_guard.diff.hashing import fingerprint
 from securelearn_guard.errors import InputError
 from securelearn_guard.formats.io import restore
 from securelearn_guard.formats.sparse import SparseRows
+from securelearn_guard.formats.table import Features
 from tests.formats.support import arrays_in, npz, read, rewritten, strings
 
 X = np.array([[1, 0, 2], [0, 3, 0], [4, 4, 0], [0, 0, 7]], np.float32)
@@ -307,6 +309,13 @@ def test_a_matrix_too_large_to_be_dense_is_read_repaired_and_restored(layout):
 def test_sparse_rows_are_indexed_as_an_array_is(key):
     rows = SparseRows.of(scipy.sparse.csr_array(X))
     np.testing.assert_array_equal(np.asarray(rows[key]), X[key], strict=True)
+
+
+def test_sparse_rows_hash_as_their_dense_rows_do():
+    dense = np.vstack([X, [[0, 0, 0], [np.nan, -0.0, np.inf]]])
+    rows = SparseRows.of(scipy.sparse.csr_array(dense))
+    found, expected = (fingerprint(Features(numbers, ("a", "b", "c")), 7) for numbers in (rows, dense))
+    np.testing.assert_array_equal(found, expected, strict=True)
 
 
 def test_a_large_sparse_matrix_refuses_to_become_dense():
