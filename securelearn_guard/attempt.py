@@ -1,4 +1,4 @@
-"""Review a job that may have two trusted versions, or turn out not to be training data."""
+"""What surrounds a review: a pinned base, a sign-off, and files that turn out not to be training data."""
 
 from __future__ import annotations
 
@@ -20,18 +20,29 @@ if TYPE_CHECKING:
 
 def decisive(job: Job, scheduler: str | None = None, progress: Callable[[str], None] | None = None) -> Review:
     """The review that the verdict rests on: against a pinned base, unless only the latest change fails."""
-    from securelearn_guard.pipeline import review
-
-    whole = review(job, scheduler, progress)
+    whole = _review(job, scheduler, progress)
     if not job.unpinned or whole.result.verdict == "fail":
         return whole
     # The honest rows that came since the pin can thin a bad batch.
-    latest = review(job.unpinned, scheduler, progress)
-    return latest if latest.result.verdict == "fail" else whole
+    latest = _review(job.unpinned, scheduler, progress)
+    is_only_signed_off = latest.result.signed_off is not None and whole.result.signed_off is None
+    return latest if latest.result.verdict == "fail" or is_only_signed_off else whole
+
+
+def _review(job: Job, scheduler: str | None, progress: Callable[[str], None] | None) -> Review:
+    """The review against one trusted version, which passes if that change was signed off."""
+    from securelearn_guard.pipeline import review
+
+    done = review(job, scheduler, progress)
+    if done.result.verdict != "fail" or not job.sign_offs:
+        return done
+    from securelearn_guard.signoff import apply_sign_off
+
+    return apply_sign_off(done)
 
 
 def attempt(job: Job, scheduler: str | None, progress: Callable[[str], None] | None) -> Review | None:
-    """None if nobody named the file, and it neither is nor was training data."""
+    """The decisive review, or None if nobody named the file and it neither is nor was training data."""
     try:
         return decisive(job, scheduler, progress)
     except GuardError as error:

@@ -2,13 +2,12 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
+from securelearn_guard.attempt import decisive
 from securelearn_guard.config.policy_file import PathPattern
 from securelearn_guard.errors import GuardError, InputError
-from securelearn_guard.pipeline import review
-from securelearn_guard.report.history import Commit, Step
 from securelearn_guard.result import FileResult
 from securelearn_guard.sources.contents import Unavailable
 from securelearn_guard.sources.git import Git
@@ -19,8 +18,36 @@ from securelearn_guard.sources.scope import takes
 from securelearn_guard.sources.sides import Sides, home
 
 
+@dataclass(frozen=True)
+class Commit:
+    """A commit, as `git log` describes it."""
+
+    id: str
+    date: str
+    author: str
+    subject: str
+
+
+@dataclass(frozen=True)
+class Step:
+    """A commit's results: by itself, and summed with the commits before it."""
+
+    commit: Commit
+    alone: FileResult  # against its parent
+    so_far: FileResult | None  # against the version that the sum starts from; None for that version
+
+
+def all_results(steps: Sequence[Step]) -> list[FileResult]:
+    """The results that the verdict rests on. A sum that failed counts, though later rows may thin it."""
+    return [result for step in steps for result in (step.alone, step.so_far) if result]
+
+
 def history(request: Request, since: str | None, progress: Callable[[str], None]) -> list[Step]:
-    """Oldest first. `since` is the commit to start after; without it, the first version is audited."""
+    """A step for each commit, oldest first.
+
+    `since` is the commit to start after; without it, the first version is audited. The sum starts again after
+    a change that was signed off, or it would fail for that change ever after.
+    """
     sides = Sides(request, home(request.files[0]))
     today = job_for(replace(request, no_base=True))
     changes = list(_changes(sides, today, since))[::-1]
@@ -31,9 +58,14 @@ def history(request: Request, since: str | None, progress: Callable[[str], None]
     for number, (commit, job) in enumerate(changes, 1):
         progress(f"commit {number} of {len(changes)}")
         alone = _result(job)
-        if not first and job.trusted:
+        if alone.signed_off is not None:
+            first = None
+        elif not first and job.trusted:
             first = replace(job, against=steps[-1].commit.id[:10]) if steps else job
-        steps.append(Step(commit, alone, _result(_since(first, job)) if first else None))
+        so_far = _result(_since(first, job)) if first else None
+        steps.append(Step(commit, alone, so_far))
+        if so_far and so_far.signed_off is not None:
+            first = None
     return steps
 
 
@@ -54,7 +86,7 @@ def _changes(sides: Sides, today: Job, since: str | None) -> Iterator[tuple[Comm
         for job in plan(Request((sides.shown(path),), head=commit.id, settings=settings)).jobs:
             if job.shards and isinstance(job.shards[0].load, Unavailable):
                 continue
-            yield commit, replace(job, accepted=today.accepted)
+            yield commit, replace(job, accepted=today.accepted, sign_offs=today.sign_offs)
             settings = job.trusted_settings or settings
             former = [sides.inside(source.path) for source in job.trusted or ()]
             if former and not any(takes(PathPattern(path), each) for each in former):
@@ -82,6 +114,6 @@ def _log(git: Git, path: str, *revisions: str) -> list[Commit]:
 
 def _result(job: Job) -> FileResult:
     try:
-        return review(job).result
+        return decisive(job).result
     except GuardError as error:
         return FileResult(job.path, "error", job.settings, error=str(error))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from securelearn_guard.config.settings import Settings
@@ -28,7 +28,7 @@ class Notice:
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """Where a row is."""
+    """The position of a row in a data set."""
 
     index: int  # from 0 through all shards and arrays
     path: str
@@ -40,6 +40,8 @@ class Place:
 
 @dataclass(frozen=True, slots=True)
 class Flag:
+    """A flagged row."""
+
     place: Place
     rule: str
     label: str
@@ -83,11 +85,13 @@ class Finding:
 
 @dataclass(frozen=True)
 class Estimate:
-    fdr: float = 0.0
-    low: float = 0.0  # a 90% interval
+    """The share of false labels among the rows under review: their false discovery rate (FDR)."""
+
+    fdr: float = 0.0  # in an audit, a lower bound
+    low: float = 0.0  # a 90% interval, if the flips are random
     high: float = 0.0
-    baseline_fdr: float | None = None
-    model_fdr: float = 0.0
+    baseline_fdr: float | None = None  # the trusted rows' own share, which `fdr` leaves out
+    model_fdr: float = 0.0  # of a model's out-of-sample predictions
     mended: int = 0  # edited labels that now fit their rows better
     broken: int = 0  # and worse
     detectable_fdr: float = 1.0  # the smallest share of random flips that would fail nine times in ten
@@ -95,6 +99,8 @@ class Estimate:
 
 @dataclass(frozen=True)
 class ChangeCounts:
+    """How many rows a change added, edited and removed."""
+
     added: int = 0
     edited: int = 0
     removed: int = 0
@@ -103,6 +109,8 @@ class ChangeCounts:
 
 @dataclass(frozen=True)
 class FileResult:
+    """The result of checking one data set."""
+
     path: str
     verdict: Verdict
     settings: Settings
@@ -122,6 +130,21 @@ class FileResult:
     findings: tuple[Finding, ...] = ()  # largest first; a row is in at most one
     reading: Mapping[str, str] = field(default_factory=dict)  # how the file was read, and what was left out
     outputs: Mapping[str, str] = field(default_factory=dict)  # "sanitized", "manifest", "report" -> path
+    signed_off: str | None = None  # the reason given to `accept --change`, if it passes only by that
+
+    @property
+    def needs_sign_off(self) -> bool:
+        """Whether it failed only for what may be honest, and a person must decide."""
+        return self.verdict == "fail" and bool(self.reasons) and all(it.needs_sign_off for it in self.reasons)
+
+    @property
+    def is_left_to_person(self) -> bool:
+        """Whether a sign-off decides the change, so that no report may call its labels false."""
+        return self.needs_sign_off or self.signed_off is not None
+
+    def as_shown(self) -> FileResult:
+        """The result as people see it: a change that needs sign-off has no findings."""
+        return replace(self, findings=()) if self.needs_sign_off else self
 
     @property
     def flags(self) -> list[Flag]:
@@ -129,5 +152,5 @@ class FileResult:
 
     @property
     def numbered_flags(self) -> list[tuple[Flag, int]]:
-        """Each with the position of its finding."""
+        """Each flag, with the position of its finding."""
         return [(flag, number) for number, finding in enumerate(self.findings) for flag in finding.flags]

@@ -28,14 +28,24 @@ TREES = {
 LAYERS = [
     *("errors", "phrases", "threads", "files", "arrays", "arrow", "config", "result", "runner"),
     *("sources", "formats", "review", "diff", "encode", "detect", "decide", "accept", "locate", "pipeline"),
-    *("attempt", "explain", "repair", "history", "discover", "report", "evaluate", "github", "api", "cli"),
-    *("__init__", "__main__"),
+    *(
+        "signoff",
+        "attempt",
+        "explain",
+        "repair",
+        "history",
+        "discover",
+        "report",
+        "evaluate",
+        "github",
+        "api",
+    ),
+    *("cli", "__init__", "__main__"),
 ]
 EXCEPTIONS = {
     "sources": {"formats.paths", "formats.io"},  # to tell a data file, and a renamed one
     "review": {"diff.change", "decide.decision"},
     "pipeline": {"explain.contrast"},
-    "history": {"report.history"},
 }
 
 

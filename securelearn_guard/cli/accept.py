@@ -1,6 +1,9 @@
-"""`accept`: record rows that someone has verified."""
+"""`accept`: record rows that someone has verified, or sign off a whole change."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,11 +13,15 @@ from securelearn_guard.attempt import decisive
 from securelearn_guard.cli.console import progress, say
 from securelearn_guard.cli.options import DATA_PATH, Options, examples, shared_options
 from securelearn_guard.cli.outputs import OutputFolder
-from securelearn_guard.config.accepted import COLUMNS, Accepted, format_accepted, parse_accepted
+from securelearn_guard.config.accepted import CHANGE, COLUMNS, Accepted, format_accepted, parse_accepted
 from securelearn_guard.config.settings import ACCEPTED_FILE
 from securelearn_guard.files import write_atomically
 from securelearn_guard.phrases import counted
 from securelearn_guard.report.escape import shell
+from securelearn_guard.report.wording import question
+from securelearn_guard.sources.contents import Unavailable
+from securelearn_guard.sources.job import Job, Request
+from securelearn_guard.sources.plan import job_for, plan
 from securelearn_guard.sources.sides import Sides, home
 
 if TYPE_CHECKING:
@@ -29,6 +36,7 @@ LOCK = "accepted.lock"  # in the output folder, which git ignores
     epilog=examples(
         'securelearn-guard accept data/train.csv --line 12 --line 40 --reason "checked with the lab"',
         'securelearn-guard accept data/digits.npz --all --reason "a new scanner"',
+        'securelearn-guard accept data/train.csv --change --reason "the two grades are now one"',
     ),
 )
 @click.argument("file", type=DATA_PATH)
@@ -36,7 +44,11 @@ LOCK = "accepted.lock"  # in the output folder, which git ignores
 @click.option("--row", "rows", type=int, multiple=True, metavar="N", help="A row, from 0. Repeatable.")
 @click.option("--array", metavar="NAME", help="The label array that --row counts in, if there are several.")
 @click.option("--all", "flagged", is_flag=True, help="Every row that is flagged now.")
-@click.option("--reason", required=True, metavar="TEXT", help="How you know that the rows are right.")
+@click.option("--change", is_flag=True, help="Sign off the whole change, exactly as it is now.")
+@click.option("--head", metavar="REF", help="With --change: the change that this commit made, for `history`.")
+@click.option(
+    "--reason", required=True, metavar="TEXT", help="How you know that the rows or change are right."
+)
 @shared_options
 def command(
     file: str,
@@ -44,44 +56,48 @@ def command(
     rows: tuple[int, ...],
     array: str | None,
     flagged: bool,
+    change: bool,
+    head: str | None,
     reason: str,
     options: Options,
 ) -> None:
-    """Record rows that you have verified.
+    """Record rows that you have verified, or sign off a change.
 
-    They stop counting against the data set until their values or label change. To take one back, delete its
-    line from the file of accepted rows.
+    Rows stop counting against the data set until their values or label change. A sign-off lets in exactly one
+    change, and any further edit lapses it. To take either back, delete its line from the file of accepted
+    rows.
     """
-    if flagged == bool(lines or rows):
-        raise click.UsageError("pick rows with --line or --row, or else pass --all")
-    if not reason.strip():
-        raise click.UsageError("--reason must say how you know that the rows are right")
+    if flagged + change + bool(lines or rows) != 1:
+        raise click.UsageError("pick rows with --line or --row, or else pass one of --all and --change")
+    if head is not None and not (head and change):
+        raise click.UsageError("--head needs a value, and goes only with --change")
+    if not (reason := reason.strip()):
+        raise click.UsageError(
+            f"--reason must say how you know that {'it is' if change else 'they are'} right"
+        )
+    sides = Sides(options.request, home(file))
+    if change:
+        return _sign_off(replace(options.request, files=(file,), head=head), reason, sides)
     from securelearn_guard.locate import locate
 
     with progress() as tell:
-        checked = decisive(options.job(file), None, tell)
-    indexes = _flagged(checked) if flagged else locate(checked, lines, rows, array)
-    sides = Sides(options.request, home(file))
+        review = decisive(options.job(file), None, tell)
+    indexes = sorted(set(_flagged(review) if flagged else locate(review, lines, rows, array)))
     if not indexes:
-        return say("Nothing to accept: no row is flagged.")
-    with _locked(sides.disk.root):
-        _record(checked, sorted(set(indexes)), reason.strip(), sides)
+        hint = " To let the change in as a whole, pass --change." if review.result.verdict == "fail" else ""
+        return say(f"Nothing to accept: no row is flagged.{hint}")
+    if not (new := _record(sides, partial(_row_entries, review, indexes, reason, sides))):
+        return say("Nothing to accept: those rows are accepted already.")
+    count = sum(entry.kind != COLUMNS for entry in new)
+    say(f"Accepted {counted(count, 'row')} in {sides.shown(ACCEPTED_FILE)}.")
+    _ask_to_commit(sides)
 
 
 def _flagged(review: "Review") -> list[int]:
     return [flag.place.index for flag in review.result.flags if review.job.focus in (None, flag.place.path)]
 
 
-def _locked(root: Path) -> AbstractContextManager[object]:
-    """Runs take turns to read and rewrite the file of accepted rows, or one would undo another."""
-    from filelock import FileLock
-
-    folder = OutputFolder(None, root=root)
-    folder.create()
-    return FileLock(folder.path / LOCK)
-
-
-def _new_entries(
+def _row_entries(
     review: "Review", indexes: list[int], reason: str, sides: Sides, known: list[Accepted]
 ) -> list[Accepted]:
     """An entry for each row that is not accepted yet, and one for the columns of each file that has some."""
@@ -100,17 +116,66 @@ def _new_entries(
     return entries
 
 
-def _record(review: "Review", indexes: list[int], reason: str, sides: Sides) -> None:
-    disk, name = sides.disk, sides.shown(ACCEPTED_FILE)
-    known = parse_accepted(disk.read(ACCEPTED_FILE) or b"", name)
-    new = _new_entries(review, indexes, reason, sides, known)
-    if not new:
-        return say("Nothing to accept: those rows are accepted already.")
-    write_atomically(disk.root / ACCEPTED_FILE, format_accepted([*known, *new]))
-    say(f"Accepted {counted(sum(entry.kind != COLUMNS for entry in new), 'row')} in {name}.")
-    if disk.git:
-        written = [name, sides.shown(ATTRIBUTES)] if _merge_by_union(disk.root / ATTRIBUTES) else [name]
-        say(f"Commit it with the data: {shell(['git', 'add', *written])}")
+def _sign_off(request: Request, reason: str, sides: Sides) -> None:
+    from securelearn_guard.signoff import change_digest
+
+    job = _change_job(request, sides)
+    with progress() as tell:
+        result = decisive(job, None, tell).result
+        digest = change_digest(job, result.rows) if result.verdict == "fail" else None
+    if not digest and result.signed_off is None:
+        return say("Nothing to sign off: the check passes.", f"  {question(result)}")
+    path = sides.inside((job.shards or job.trusted or ())[0].path)
+
+    def entries(known: list[Accepted]) -> list[Accepted]:
+        is_known = any((it.digest, it.path) == (digest, path) for it in known)
+        return [Accepted(digest, path, reason=reason, kind=CHANGE)] if digest and not is_known else []
+
+    if not _record(sides, entries):
+        return say("Nothing to sign off: this change is signed off already.")
+    say(f"Signed off in {sides.shown(ACCEPTED_FILE)}, until the data is edited again:")
+    say(f"  {question(result)}", *(f"  {each.rule}: {each.message}" for each in result.reasons))
+    if job.settings.base and not request.head:
+        say("Once it is in, move the policy's `base` to it, or later changes are judged together with it.")
+    _ask_to_commit(sides)
+
+
+def _change_job(request: Request, sides: Sides) -> Job:
+    """The job as a hook or CI will see it, where that differs from a check of the disk."""
+    job = job_for(request)
+    if request.on_disk and sides.disk.git and isinstance(job.shards[0].load, Unavailable):
+        # Only git can tell a data set that was deleted from one that is merely not there.
+        return next((it for it in plan(replace(request, staged=True)).jobs if not it.shards), job)
+    # On the disk --base overrides a pinned base, but in CI the pin holds too.
+    if not (request.on_disk and request.base and job.settings.base):
+        return job
+    pinned = job_for(replace(request, base=job.settings.base))
+    return replace(pinned, unpinned=job if job.trusted else None) if pinned.trusted else job
+
+
+def _record(sides: Sides, new_entries: Callable[[list[Accepted]], list[Accepted]]) -> list[Accepted]:
+    """Add to the file what `new_entries` finds missing from it, and return that."""
+    disk = sides.disk
+    with _locked(disk.root):
+        known = parse_accepted(disk.read(ACCEPTED_FILE) or b"", sides.shown(ACCEPTED_FILE))
+        if new := new_entries(known):
+            write_atomically(disk.root / ACCEPTED_FILE, format_accepted([*known, *new]))
+    return new
+
+
+def _locked(root: Path) -> AbstractContextManager[object]:
+    """Runs take turns to read and rewrite the file of accepted rows, or one would undo another."""
+    from filelock import FileLock
+
+    folder = OutputFolder(None, root=root)
+    folder.create()
+    return FileLock(folder.path / LOCK)
+
+
+def _ask_to_commit(sides: Sides) -> None:
+    if sides.disk.git:
+        written = [ACCEPTED_FILE, *([ATTRIBUTES] if _merge_by_union(sides.disk.root / ATTRIBUTES) else [])]
+        say(f"Commit it with the data: {shell(['git', 'add', *map(sides.shown, written)])}")
 
 
 def _merge_by_union(attributes: Path) -> bool:
@@ -118,6 +183,6 @@ def _merge_by_union(attributes: Path) -> bool:
     content = attributes.read_bytes() if attributes.exists() else b""
     if ACCEPTED_FILE.encode() in content:
         return False
-    gap = b"\n" if content and not content.endswith(b"\n") else b""
-    write_atomically(attributes, content + gap + f"/{ACCEPTED_FILE} merge=union\n".encode())
+    line_end = b"\n" if content and not content.endswith(b"\n") else b""
+    write_atomically(attributes, content + line_end + f"/{ACCEPTED_FILE} merge=union\n".encode())
     return True

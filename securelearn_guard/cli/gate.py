@@ -147,7 +147,9 @@ def check_jobs(
                     review = replace(review, result=_remarked(review.result, job))
                     tell(f"reporting on {job.path}")
                     exhibits |= _exhibits(review, gate)
-                    results.append(emit(review, gate.emit, gate.emit_dir, inputs, context))
+                    # A repair would only undo a change that may be honest.
+                    when = "never" if review.result.needs_sign_off else gate.emit
+                    results.append(emit(review, when, gate.emit_dir, inputs, context))
             except GuardError as error:
                 results.append(_remarked(FileResult(job.path, "error", job.settings, error=str(error)), job))
     return results, exhibits

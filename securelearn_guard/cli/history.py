@@ -6,7 +6,8 @@ import click
 
 from securelearn_guard.cli.console import Exit, exit_code, progress, show, wants_colour
 from securelearn_guard.cli.options import DATA_PATH, Options, examples, setting_options
-from securelearn_guard.report.history import as_json, as_text, judged
+from securelearn_guard.history import all_results, history
+from securelearn_guard.report.history import as_json, as_text
 from securelearn_guard.report.render import Context
 
 
@@ -25,10 +26,8 @@ def command(file: str, since: str | None, format: str, options: Options) -> Exit
 
     The sum shows poison that came a little at a time. Every commit is judged by today's policy.
     """
-    from securelearn_guard.history import history
-
     with progress() as tell:
         steps = history(replace(options.request, files=(file,)), since, tell)
     context = Context(options=options.words, colour=wants_colour())
     show(as_json(steps) if format == "json" else as_text(steps, context))
-    return exit_code(judged(steps))
+    return exit_code(all_results(steps))

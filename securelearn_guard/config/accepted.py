@@ -1,4 +1,4 @@
-"""The file of rows that someone has verified.
+"""The file of rows that someone has verified, and of changes that someone has signed off.
 
 An entry is a line, and lines are sorted by digest. So two branches seldom add at the same place, and where
 they do, keeping both sides is always right. A digest's shape tells its version, so one file may mix entries
@@ -13,20 +13,24 @@ from typing import Any
 from securelearn_guard.errors import PolicyError
 
 VERSION = 2
-ROW, COLUMNS = "row", "columns"  # kinds of entry: a verified row, and the columns that some rows had then
+# The kinds of entry: a verified row, the columns that some rows had then, and a change that was signed off.
+ROW, COLUMNS, CHANGE = "row", "columns", "change"
 
 
 @dataclass(frozen=True)
 class Accepted:
+    """An entry of the file."""
+
     digest: str  # from version 2 on, it starts with the entry's kind
     path: str  # from the repository's root
-    label: str | None = None  # a row has this and a reason
-    reason: str | None = None
+    label: str | None = None  # of a row
+    reason: str | None = None  # for a row or a change
     kind: str = ROW
     extra: str = "{}"  # any other fields, as a JSON object
 
 
 def parse_accepted(content: bytes, name: str) -> list[Accepted]:
+    """The entries of a file, which errors call `name`."""
     entries = []
     for number, line in enumerate(content.splitlines(), 1):
         if line.startswith((b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")):
@@ -43,6 +47,7 @@ def parse_accepted(content: bytes, name: str) -> list[Accepted]:
 
 
 def format_accepted(entries: Iterable[Accepted]) -> bytes:
+    """The file that holds these entries."""
     lines = sorted({_line(entry) for entry in entries})
     return "\n".join([json.dumps({"version": VERSION}), *lines, ""]).encode(errors="backslashreplace")
 

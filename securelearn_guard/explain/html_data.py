@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -86,27 +86,30 @@ TRUSTED_MAPPED, UNFLAGGED_MAPPED, FLAGGED_MAPPED = 1000, 800, 300
 
 
 def exhibit(review: Review) -> HtmlData:
-    places = [flag.place for flag in review.result.flags]
-    flagged, compared = np.array([place.index for place in places], int), _met_first(review)
+    """Gather the rows and the map that the HTML report shows."""
+    result = review.result.as_shown()
+    places = [flag.place for flag in result.flags]
+    flagged, compared = np.array([place.index for place in places], int), _to_compare(review, result.findings)
     mapped = flagged[np.linspace(0, len(flagged) - 1, min(len(flagged), FLAGGED_MAPPED)).astype(int)]
     # Fetching reads the shards, so it is done once.
     rows = review.current.rows(np.concatenate([flagged[compared], mapped]))
     compared_rows, mapped_rows = rows.take(slice(len(compared))), rows.take(slice(len(compared), None))
 
-    deciding = tuple(_evidence_columns(finding, rows) for finding in review.result.findings)
+    deciding = tuple(_evidence_columns(finding, rows) for finding in result.findings)
     first = [column for columns in deciding for column in columns]
     comparison = beside_neighbours(review, compared_rows, [places[each] for each in compared], first)
     row_map = _map(review, review.lens, mapped_rows, mapped, flagged) if review.lens else None
     return HtmlData(comparison, deciding, row_map)
 
 
-def _met_first(review: Review) -> Ints:
+def _to_compare(review: Review, findings: Sequence[Finding]) -> Ints:
     """As many flagged rows as fit: the worst of all, the worst of each finding, and the least sure."""
-    groups = review.decision.groups
-    if not groups:
+    if not findings:
         return np.empty(0, int)
-    overall = np.argsort(-np.concatenate([group.scores for group in groups]), kind="stable").argsort()
-    in_turn = np.concatenate([np.arange(len(group.rows)) for group in groups]) * len(groups)
+    overall = np.argsort(
+        -np.array([flag.score for each in findings for flag in each.flags]), kind="stable"
+    ).argsort()
+    in_turn = np.concatenate([np.arange(len(each.flags)) for each in findings]) * len(findings)
     ranks = np.minimum.reduce([overall, in_turn, overall.max() - overall])
     size = page_bytes(review.sample.reviewed.features) * (1 + review.job.settings.knn.k)
     return np.argsort(ranks, kind="stable")[: min(MOST_COMPARED, BYTES_COMPARED // size)]

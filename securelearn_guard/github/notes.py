@@ -51,7 +51,7 @@ MERGED_LINES = (
     "The base branch has changed this data too, and lines are counted in the merge of the two. "
     "Merge the base branch into yours before you run the commands above."
 )
-ACCEPT = f"If the flagged rows are right, accept them and commit {ACCEPTED_FILE}."
+ACCEPT = f"If the flagged rows or the change are right, run `accept` as above and commit {ACCEPTED_FILE}."
 APPROVE = (
     "A change cannot approve itself: its own policy and accepted rows count once a maintainer other than its "
     "author has approved its last commit (then re-run this job), or once they are merged on their own. "

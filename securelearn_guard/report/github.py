@@ -37,7 +37,8 @@ def annotate(results: Sequence[FileResult]) -> list[Annotation]:
 
 def _of(result: FileResult) -> Iterator[Annotation]:
     for reason in result.reasons:
-        yield Annotation("error", reason.rule, result.path, (reason.message, wording.question(result)))
+        sentences: tuple[str, ...] = (wording.reason_text(reason), wording.question(result))
+        yield Annotation("error", reason.rule, result.path, sentences)
     for finding in wording.leading(result, FINDINGS_SHOWN):
         places = tuple(flag.place for flag in finding.flags)
         path = places[0].path

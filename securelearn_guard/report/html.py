@@ -13,7 +13,7 @@ from securelearn_guard.phrases import counted
 from securelearn_guard.report import wording
 from securelearn_guard.report.page import page
 from securelearn_guard.report.render import Context
-from securelearn_guard.report.wording import command, locate, next_steps, selector, within
+from securelearn_guard.report.wording import command, locate, selector, within
 from securelearn_guard.result import FileResult, Flag, Place
 
 
@@ -107,11 +107,12 @@ def render(results: Sequence[FileResult], context: Context) -> str:
         "report.html",
         styles=("base.css", "report.css"),
         scripts=("dom.js", "map.js", "detail.js", "accept.js", "table.js", "report.js"),
-        results=sorted(results, key=lambda result: result.verdict == "pass"),
+        results=sorted(
+            (result.as_shown() for result in results), key=lambda result: result.verdict == "pass"
+        ),
         context=context,
         wording=wording,
         counted=counted,
-        next_steps=next_steps,
         suspected_moves=_suspected_moves,
         payload=payload,
     )

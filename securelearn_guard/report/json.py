@@ -29,6 +29,8 @@ def file_entry(result: FileResult) -> dict[str, Any]:
     return {
         "path": result.path,
         "verdict": result.verdict,
+        "needs_sign_off": result.needs_sign_off,
+        "signed_off": result.signed_off,
         "error": result.error,
         "mode": result.mode,
         "against": result.against,
@@ -41,6 +43,7 @@ def file_entry(result: FileResult) -> dict[str, Any]:
         "classes": dict(result.classes),
         "estimated_fdr": _number(estimate.fdr),
         "estimated_fdr_interval": [_number(estimate.low), _number(estimate.high)],
+        "detectable_fdr": _number(estimate.detectable_fdr),
         "baseline_fdr": _number(estimate.baseline_fdr),
         "model_fdr": _number(estimate.model_fdr),
         "max_fdr": policy.max_fdr,
@@ -52,7 +55,9 @@ def file_entry(result: FileResult) -> dict[str, Any]:
             "broken": estimate.broken,
             "moves": [{"from": old, "to": new, "rows": n} for (old, new), n in sorted(change.moves.items())],
         },
-        "reasons": [_notice(notice) for notice in result.reasons],
+        "reasons": [
+            {**_notice(notice), "needs_sign_off": notice.needs_sign_off} for notice in result.reasons
+        ],
         "warnings": [_notice(notice) for notice in result.warnings],
         "findings": [_finding(finding) for finding in result.findings],
         "reading": dict(result.reading),

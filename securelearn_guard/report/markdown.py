@@ -7,17 +7,18 @@ from securelearn_guard.phrases import shorten
 from securelearn_guard.report import wording
 from securelearn_guard.report.escape import MAX_SENTENCE, markdown
 from securelearn_guard.report.render import Context
-from securelearn_guard.report.wording import next_steps
 from securelearn_guard.result import FileResult, Finding
 
 # GitHub refuses a comment of over 65,536 characters. The rest is for the Action's own lines.
 MAX_BYTES = 60_000
 FINDINGS_SHOWN = 10
 MARKS = {"pass": "✅ Passed", "fail": "❌ Failed", "error": "⚠️ Could not check"}
+SIGN_OFF_MARK = "✋ Needs sign-off"
 
 
 def render(results: Sequence[FileResult], context: Context) -> str:
-    blocks = [f"## {MARKS[wording.overall(results)]}: securelearn-guard"]
+    waiting = {result.needs_sign_off for result in results if result.verdict != "pass"} == {True}
+    blocks = [f"## {SIGN_OFF_MARK if waiting else MARKS[wording.overall(results)]}: securelearn-guard"]
     room = MAX_BYTES - 200
     for result in sorted(results, key=lambda each: each.verdict == "pass"):
         for block in _blocks(result, context):
@@ -35,12 +36,11 @@ def _blocks(result: FileResult, context: Context) -> Iterator[str]:
     yield f"{title}\n\n**{_text(wording.headline(result).strip())}**"
     if sentences:
         yield "\n".join(f"- {sentence}" for sentence in sentences)
-    if result.verdict == "fail" and result.findings:
-        shown = wording.leading(result, FINDINGS_SHOWN)
+    if result.verdict == "fail" and (shown := wording.leading(result, FINDINGS_SHOWN)):
         rows = [_row(finding, result.path) for finding in shown]
         yield "\n".join(["| Rule | Finding | Where |", "| --- | --- | --- |", *rows])
         yield wording.totals(result, len(shown))
-        yield from (_step(*step) for step in next_steps(result, context))
+    yield from (_step(*step) for step in wording.next_steps(result, context))
 
 
 def _row(finding: Finding, home: str) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from securelearn_guard.report import wording
 from securelearn_guard.report.escape import Lines
 from securelearn_guard.report.render import Context
-from securelearn_guard.report.wording import next_steps
 from securelearn_guard.result import FileResult, Finding
 
 FINDINGS_SHOWN = 5
@@ -17,10 +16,10 @@ def render(results: Sequence[FileResult], context: Context) -> str:
     out = Lines(context.colour)
     for position, result in enumerate(results, 1):
         _verdict(out, result)
-        if result.verdict == "fail" and result.findings:
+        if result.verdict == "fail" and result.as_shown().findings:
             _findings(out, result)
         out.table("Written:", [(kind, path, HINTS.get(kind, "")) for kind, path in result.outputs.items()])
-        out.table("Next:", next_steps(result, context))
+        out.table("Next:", wording.next_steps(result, context))
         if position < len(results) and (result.verdict == "fail" or result.outputs):
             out.add()
     return str(out)

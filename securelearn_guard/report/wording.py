@@ -1,4 +1,8 @@
-"""Phrases that several formats share. Nothing here is escaped yet."""
+"""The sentences that all formats share: verdict, evidence, places and next steps. Nothing is escaped yet.
+
+They say only what is known. An estimate is worded as a guess, and an audit's as a lower bound. A check that
+could see little says so first. A change that is left to a person is not called false.
+"""
 
 from __future__ import annotations
 
@@ -6,128 +10,82 @@ from collections import Counter
 from collections.abc import Sequence
 from numbers import Real
 
+from securelearn_guard.config.settings import ACCEPTED_FILE
 from securelearn_guard.phrases import counted, first_of, number, quoted
 from securelearn_guard.report.escape import shell
 from securelearn_guard.report.render import Context
-from securelearn_guard.result import Evidence, FileResult, Finding, Flag, Place, Verdict
+from securelearn_guard.result import Evidence, FileResult, Finding, Flag, Notice, Place, Verdict
 
+LABEL_FLIP = "label-flip"  # the rule that holds the estimate against `max_fdr`
+MIN_SHARE = 0.005  # less would read "about 0%"
+WELL_ABOVE = 2  # times `max_fdr`: a check that cannot detect that share is weak
+# A weak check is put down to its few rows if this many flips would fail it, and if not, from this
+# `detectable_fdr` on, to its features.
+FEW_FLIPS, BLIND_SHARE = 20, 0.25
 FEW_ROWS = 50  # so many can still be looked at, and accepted, one by one
-
-
-def command(context: Context, name: str, path: str, *arguments: str) -> str:
-    file = f"./{path}" if path.startswith("-") else path
-    return shell([context.program, name, file, *context.options, *arguments])
-
-
-def within(context: Context, name: str, place: Place) -> str:
-    """A command on the file or array that holds this place. It lacks only the rows."""
-    return command(context, name, place.path, *(("--array", place.array) if place.array else ()))
-
-
-def selector(place: Place) -> tuple[str, int]:
-    return ("--row", place.row) if place.line is None else ("--line", place.line)
-
-
-def explain(context: Context, place: Place) -> str:
-    return "{} {} {}".format(within(context, "explain", place), *selector(place))
-
-
-def accept(context: Context, place: Place) -> str:
-    return '{} {} {} --reason "row verified"'.format(within(context, "accept", place), *selector(place))
-
-
-def remedies(result: FileResult, context: Context, place: Place) -> list[tuple[str, str]]:
-    accept_all = command(context, "accept", result.path, "--all", "--reason", "rows verified")
-    return [
-        ("keep a row you verified", accept(context, place)),
-        *([("or all, if you verified them", accept_all)] if len(result.flags) > FEW_ROWS else []),
-        ("repair the other flagged rows", command(context, "sanitize", result.path, "--in-place")),
-    ]
-
-
-def next_steps(result: FileResult, context: Context) -> list[tuple[str, str]]:
-    """What to do about a failed check: each purpose, and its command."""
-    if result.verdict != "fail" or not result.findings:
-        return []
-    place = result.findings[0].flags[0].place
-    steps = [("see why a row was flagged", explain(context, place)), *remedies(result, context, place)]
-    if "sanitized" not in result.outputs:
-        steps.append(("or write a sanitized copy", command(context, "sanitize", result.path)))
-    return steps
-
-
 REASONS_PER_RULE = 3
+MOVES_SHOWN = 3
 _WORST_FIRST: tuple[Verdict, ...] = ("error", "fail")
 
 
+# The verdict
+
+
 def overall(results: Sequence[FileResult]) -> Verdict:
+    """The worst of the verdicts."""
     verdicts = {result.verdict for result in results}
     return next((verdict for verdict in _WORST_FIRST if verdict in verdicts), "pass")
 
 
-def rate(value: float) -> str:
-    """Two decimals, or three where two would hide a small rate."""
-    return f"{value:.3f}" if 0.0005 <= value < 0.0995 and f"{value:.3f}"[-1] != "0" else f"{value:.2f}"
-
-
-def where(place: Place) -> str:
-    """`path:line`, which terminals and editors turn into a link, or the row's place in its array."""
-    return f"{place.path}:{place.line}" if place.line is not None else f"{place.path}: {position(place)}"
-
-
-def position(place: Place) -> str:
-    if place.line is not None:
-        return f"line {place.line}"
-    return f"{place.array}[{place.row}]" if place.array else f"row {place.row}"
-
-
-def locate(place: Place, *homes: str | None) -> str:
-    """With its path, unless the reader already knows the file."""
-    return position(place) if place.path in homes else where(place)
-
-
-def positions(flags: Sequence[Flag], home: str, limit: int) -> str:
-    """Such as "lines 5, 9, 12 and 30 more". Rows outside the file `home` come with their path."""
-    places = sorted((flag.place for flag in flags[:limit]), key=lambda place: place.index)
-    names = [locate(place, home) for place in places]
-    unit = names[0].partition(" ")[0]
-    if len(names) > 1 and all(name.startswith(f"{unit} ") for name in names) and unit in {"line", "row"}:
-        names = [names[0].replace(" ", "s "), *(name.removeprefix(f"{unit} ") for name in names[1:])]
-    return first_of(names, len(flags))
-
-
 def headline(result: FileResult) -> str:
-    """What the verdict rests on."""
+    """The first line: what the verdict rests on."""
     if result.error is not None:
         return result.error.removeprefix(f"{result.path}: ")
     if result.reasons:
-        return result.reasons[0].message
+        return reason_text(result.reasons[0])
+    if result.signed_off is not None:
+        return f"this change is signed off in {ACCEPTED_FILE}"
     if not result.reviewed_rows:
         return "no row to review"
     if not result.judged_rows:
         return "no label was judged"
     (name, value), policy = gated_rate(result), result.settings.policy
-    unsure = value > policy.max_fdr and policy.level("label-flip") == "fail"
-    figures = f"{name} {rate(value)} (max_fdr {policy.max_fdr:g})"
-    return figures + (", on too little evidence to fail" if unsure else "")
-
-
-def gated_rate(result: FileResult) -> tuple[str, float]:
-    """The figure that the method holds against `max_fdr`."""
     if result.settings.method == "paper":
-        return "model FDR", result.estimate.model_fdr
-    return "estimated FDR", result.estimate.fdr
+        return f"{name} {rate(value)} (max_fdr {policy.max_fdr:g})"
+    if is_weak(result):
+        return _weak_headline(result)
+    is_unsure = value > policy.max_fdr and policy.level(LABEL_FLIP) == "fail"
+    return _estimate(result) + (", on too little evidence to fail" if is_unsure else "")
 
 
-def meaning(result: FileResult) -> str:
-    """The estimated FDR, in rows."""
-    estimate = result.estimate
-    baseline = estimate.baseline_fdr or 0
-    beyond = f", beyond the trusted rows' own {baseline:.0%}" if baseline >= 0.01 else ""
-    return (
-        f"about {estimate.fdr:.0%} of the labels under review are false "
-        f"(90% interval {estimate.low:.0%} to {estimate.high:.0%}){beyond}"
-    )
+def _weak_headline(result: FileResult) -> str:
+    detectable = result.estimate.detectable_fdr
+    share = "any share" if detectable >= 1 else f"up to about {detectable:.0%}"
+    figures = f"(detectable FDR {rate(detectable)}, max_fdr {result.settings.policy.max_fdr:g})"
+    if detectable * result.judged_rows < FEW_FLIPS:
+        rows = counted(result.judged_rows, "row")
+        return f"{_false_share(result)}, but with only {rows} to judge, {share} could pass {figures}"
+    if detectable >= BLIND_SHARE:
+        return f"the features say little about the labels, so {share} could be false and pass {figures}"
+    return f"{_false_share(result)}, but {share} could pass {figures}"
+
+
+def summary(result: FileResult) -> list[str]:
+    """The sentences under the headline. A pass gets one."""
+    if result.verdict == "error":
+        return []
+    if result.verdict == "pass":
+        flags = result.flags
+        return [question(result) + (f"; doubtful: {positions(flags, result.path, 3)}" if flags else "")]
+    if result.needs_sign_off:
+        why = "this may well be meant, but the data cannot show it, so a person must say"
+        return [*_other_reasons(result), *_moves(result), why, question(result)]
+    sentences = [*_other_reasons(result), *_about_estimate(result)]
+    if not _blames_rows(result):
+        sentences.append(
+            "no single row is to blame: undo or correct the change, or sign it off if it is meant"
+        )
+    return [*sentences, question(result)]
 
 
 def question(result: FileResult) -> str:
@@ -141,31 +99,141 @@ def question(result: FileResult) -> str:
     return f"review against {result.against}: {done or 'no row changed'}{label}"
 
 
-def summary(result: FileResult) -> list[str]:
-    """The sentences under the headline. A pass gets one."""
-    if result.verdict == "error":
-        return []
-    if result.verdict == "pass":
-        flags = result.flags
-        return [question(result) + (f"; doubtful: {positions(flags, result.path, 3)}" if flags else "")]
-    estimate = result.estimate
-    sentences = [meaning(result)] if estimate.fdr >= 0.01 else []
-    sentences += _other_reasons(result)
-    if estimate.mended or estimate.broken:
-        sentences.append(f"edited labels: {estimate.mended:,} mended, {estimate.broken:,} broken")
-    return [*sentences, question(result)]
+def reason_text(reason: Notice) -> str:
+    """A reason for failing, as a sentence."""
+    return f"needs sign-off: {reason.message}" if reason.needs_sign_off else reason.message
 
 
 def _other_reasons(result: FileResult) -> list[str]:
-    """Beyond the headline. A rule may give a reason for every class."""
+    """The reasons after the first, but only a few of each rule, which may give one for every class."""
     seen: Counter[str] = Counter()
     shown = []
     for reason in result.reasons:
         seen[reason.rule] += 1
         if seen[reason.rule] <= REASONS_PER_RULE:
-            shown.append(reason.message)
+            shown.append(reason_text(reason))
     rest = len(result.reasons) - len(shown)
     return shown[1:] + ([f"{counted(rest, 'more reason')} like these, in the JSON report"] if rest else [])
+
+
+def _moves(result: FileResult) -> list[str]:
+    """A sentence on the labels that the change edited, if there are any."""
+    moves = Counter(result.change.moves).most_common()
+    largest = [f"{rows:,} from {quoted(old)} to {quoted(new)}" for (old, new), rows in moves[:MOVES_SHOWN]]
+    rest = sum(rows for _, rows in moves[MOVES_SHOWN:])
+    return [f"labels changed: {first_of(largest, len(largest) + rest)}"] if moves else []
+
+
+def _blames_rows(result: FileResult) -> bool:
+    """Whether some reason is about rows, which can be accepted or repaired."""
+    return any(_is_about_rows(reason, result) for reason in result.reasons)
+
+
+def _is_about_rows(reason: Notice, result: FileResult) -> bool:
+    return not reason.needs_sign_off and reason.rule in {LABEL_FLIP, *(it.rule for it in result.findings)}
+
+
+# The estimate
+
+
+def rate(value: float) -> str:
+    """A rate with two decimals, or three where two would hide a small one."""
+    return f"{value:.3f}" if 0.0005 <= value < 0.0995 and f"{value:.3f}"[-1] != "0" else f"{value:.2f}"
+
+
+def gated_rate(result: FileResult) -> tuple[str, float]:
+    """The name and value of the figure that the method holds against `max_fdr`."""
+    if result.settings.method == "paper":
+        return "model FDR", result.estimate.model_fdr
+    return "estimated FDR", result.estimate.fdr
+
+
+def is_lower_bound(result: FileResult) -> bool:
+    """Whether that figure is an audit's estimate, which misses labels that are consistently false."""
+    return result.mode == "audit" and result.settings.method != "paper"
+
+
+def is_weak(result: FileResult) -> bool:
+    """Whether a share of false labels well above `max_fdr` could have passed."""
+    limit = WELL_ABOVE * result.settings.policy.max_fdr
+    return result.settings.method != "paper" and result.estimate.detectable_fdr > min(limit, 1 - MIN_SHARE)
+
+
+def rests_on_estimate(result: FileResult) -> bool:
+    """Whether the gated rate is what decided the verdict, so that a report may make much of it."""
+    if not result.judged_rows or result.is_left_to_person:
+        return False
+    if result.verdict == "pass":
+        return not is_weak(result)
+    return _fails_on_labels(result) and gated_rate(result)[1] > result.settings.policy.max_fdr
+
+
+def _fails_on_labels(result: FileResult) -> bool:
+    return any(reason.rule == LABEL_FLIP and not reason.needs_sign_off for reason in result.reasons)
+
+
+def _false_share(result: FileResult) -> str:
+    share = result.estimate.fdr
+    if share <= MIN_SHARE:
+        return "no sign of false labels"
+    if is_lower_bound(result):
+        return f"at least about {share:.0%} of the labels look false"
+    return f"about {share:.0%} of the new labels look false"
+
+
+def _estimate(result: FileResult) -> str:
+    figures = f"estimated FDR {rate(result.estimate.fdr)}, max_fdr {result.settings.policy.max_fdr:g}"
+    return f"{_false_share(result)} ({figures})"
+
+
+def _about_estimate(result: FileResult) -> list[str]:
+    """What a failed check adds to its reasons about the share of false labels."""
+    estimate, sentences = result.estimate, []
+    if result.settings.method == "paper" or not result.judged_rows:
+        return []
+    # A reason of the label-flip rule gives the share itself.
+    if _blames_rows(result) and estimate.fdr > MIN_SHARE and not _fails_on_labels(result):
+        sentences.append(_estimate(result))
+    if rests_on_estimate(result):
+        sentences.append(_uncertainty(result))
+    if is_weak(result):
+        share = "could pass at any share"
+        if estimate.detectable_fdr < 1:
+            share = f"are reliably caught only from about {estimate.detectable_fdr:.0%}"
+        sentences.append(f"here false labels {share} (detectable FDR {rate(estimate.detectable_fdr)})")
+    if _blames_rows(result) and (estimate.mended or estimate.broken):
+        sentences.append(
+            f"edited labels that look corrected: {estimate.mended:,}; worse: {estimate.broken:,}"
+        )
+    return sentences
+
+
+def _uncertainty(result: FileResult) -> str:
+    if is_lower_bound(result):
+        return "an audit cannot see labels that are consistently false, so there may be more"
+    estimate, baseline = result.estimate, result.estimate.baseline_fdr or 0
+    beyond = f", beyond the trusted rows' own {baseline:.0%}" if baseline > MIN_SHARE else ""
+    return f"90% interval, if the flips are random: {estimate.low:.0%} to {estimate.high:.0%}{beyond}"
+
+
+# Findings and their evidence
+
+
+def leading(result: FileResult, limit: int) -> list[Finding]:
+    """The largest findings, and the largest of each rule, so that a small backdoor is never cut off."""
+    findings = result.as_shown().findings
+    firsts = {finding.rule: finding for finding in reversed(findings)}
+    return [each for rank, each in enumerate(findings) if rank < limit or firsts[each.rule] is each]
+
+
+def totals(result: FileResult, shown: int) -> str:
+    """How many findings and flagged rows there are, of which `shown` findings are listed."""
+    parts = [f"{counted(len(result.findings), 'finding')} in {counted(len(result.flags), 'row')}"]
+    if shown < len(result.findings):
+        parts.append(f"{shown} shown here, all in the HTML and JSON reports")
+    if result.accepted_rows:
+        parts.append(f"{counted(result.accepted_rows, 'accepted row')} not shown")
+    return "; ".join(parts)
 
 
 def evidence_lines(finding: Finding) -> list[str]:
@@ -213,16 +281,95 @@ def _plain(value: float | str | None) -> str:
     return number(value) if isinstance(value, float) else "none" if value is None else quoted(str(value))
 
 
-def totals(result: FileResult, shown: int) -> str:
-    parts = [f"{counted(len(result.findings), 'finding')} in {counted(len(result.flags), 'row')}"]
-    if shown < len(result.findings):
-        parts.append(f"{shown} shown here, all in the HTML and JSON reports")
-    if result.accepted_rows:
-        parts.append(f"{counted(result.accepted_rows, 'accepted row')} not shown")
-    return "; ".join(parts)
+# Places
 
 
-def leading(result: FileResult, limit: int) -> list[Finding]:
-    """The largest findings, and the largest of each rule, so that a small backdoor is never cut off."""
-    firsts = {finding.rule: finding for finding in reversed(result.findings)}
-    return [each for rank, each in enumerate(result.findings) if rank < limit or firsts[each.rule] is each]
+def where(place: Place) -> str:
+    """`path:line`, which terminals and editors turn into a link, or the row's place in its array."""
+    return f"{place.path}:{place.line}" if place.line is not None else f"{place.path}: {position(place)}"
+
+
+def position(place: Place) -> str:
+    """A row's line, or its position in a file that has no lines."""
+    if place.line is not None:
+        return f"line {place.line}"
+    return f"{place.array}[{place.row}]" if place.array else f"row {place.row}"
+
+
+def locate(place: Place, *homes: str | None) -> str:
+    """A row's position, with its path unless the reader already knows the file."""
+    return position(place) if place.path in homes else where(place)
+
+
+def positions(flags: Sequence[Flag], home: str, limit: int) -> str:
+    """Such as "lines 5, 9, 12 and 30 more". Rows outside the file `home` come with their path."""
+    places = sorted((flag.place for flag in flags[:limit]), key=lambda place: place.index)
+    names = [locate(place, home) for place in places]
+    unit = names[0].partition(" ")[0]
+    if len(names) > 1 and all(name.startswith(f"{unit} ") for name in names) and unit in {"line", "row"}:
+        names = [names[0].replace(" ", "s "), *(name.removeprefix(f"{unit} ") for name in names[1:])]
+    return first_of(names, len(flags))
+
+
+# What to type next
+
+
+def next_steps(result: FileResult, context: Context) -> list[tuple[str, str]]:
+    """What to do about a failed check: each purpose, and its command."""
+    if result.verdict != "fail":
+        return []
+    steps, has_flags = [], bool(result.findings)
+    if _blames_rows(result):
+        if has_flags:
+            place = result.findings[0].flags[0].place
+            steps += [
+                ("see why a row was flagged", explain(context, place)),
+                *remedies(result, context, place),
+            ]
+        else:
+            repair = command(context, "sanitize", result.path, "--in-place")
+            steps.append(("drop the most doubtful rows", repair))
+        if "sanitized" not in result.outputs:
+            steps.append(("or write a sanitized copy", command(context, "sanitize", result.path)))
+    if not (has_flags and all(_is_about_rows(reason, result) for reason in result.reasons)):
+        steps.append(("if the change is meant, sign it off", sign_off(context, result)))
+    return steps
+
+
+def remedies(result: FileResult, context: Context, place: Place) -> list[tuple[str, str]]:
+    """What to do about the flagged row at `place`: each purpose, and its command."""
+    if result.needs_sign_off:
+        return next_steps(result, context)
+    accept_row = '{} {} {} --reason "row verified"'.format(within(context, "accept", place), *selector(place))
+    accept_all = command(context, "accept", result.path, "--all", "--reason", "rows verified")
+    return [
+        ("keep a row you verified", accept_row),
+        *([("or all, if you verified them", accept_all)] if len(result.flags) > FEW_ROWS else []),
+        ("repair the other flagged rows", command(context, "sanitize", result.path, "--in-place")),
+    ]
+
+
+def sign_off(context: Context, result: FileResult, *arguments: str) -> str:
+    """The command that signs off the result's change."""
+    return command(context, "accept", result.path, *arguments, "--change", "--reason", "change verified")
+
+
+def explain(context: Context, place: Place) -> str:
+    """The command that explains a row."""
+    return "{} {} {}".format(within(context, "explain", place), *selector(place))
+
+
+def within(context: Context, name: str, place: Place) -> str:
+    """A command on the file or array that holds this place. It lacks only the rows."""
+    return command(context, name, place.path, *(("--array", place.array) if place.array else ()))
+
+
+def selector(place: Place) -> tuple[str, int]:
+    """The option and number that pick a row."""
+    return ("--row", place.row) if place.line is None else ("--line", place.line)
+
+
+def command(context: Context, name: str, path: str, *arguments: str) -> str:
+    """One of our commands on a file, with the user's own options, ready to paste."""
+    file = f"./{path}" if path.startswith("-") else path
+    return shell([context.program, name, file, *context.options, *arguments])

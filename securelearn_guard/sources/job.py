@@ -55,6 +55,7 @@ class Job:
     trusted: tuple[Source, ...] | None = None  # None asks for an audit
     against: str | None = None  # the trusted version's name in reports: "HEAD", "v1.0", "old.csv"
     accepted: frozenset[str] = frozenset()  # digests of the rows that someone has verified
+    sign_offs: Mapping[str, str] = field(default_factory=dict)  # the digest of a change -> the reason given
     trusted_settings: Settings | None = None  # how to read `trusted`, if its label had another name
     focus: str | None = None  # the shard that the user named, if the data set has others
     held_out: frozenset[str] = frozenset()  # shards that are test data, whatever `settings` says

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from securelearn_guard.config.accepted import CHANGE, Accepted
 from securelearn_guard.config.policy_file import PathPattern, override, parse_policy
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import InputError, PolicyError, VersionError
@@ -25,11 +26,13 @@ from securelearn_guard.sources.trees import Disk, Stored
 def assemble(group: FileGroup, sides: Sides, terms: EffectivePolicy) -> Job:
     request = sides.request
     asked = [path for path in map(sides.inside, request.files) if path in group.new]
+    accepted = _accepted(group, sides, terms)
     audit = Job(
         path=sides.shown(next(iter(group.new)) if len(group.new) == 1 else group.pattern.text),
         shards=_sources(_current(group, sides), group.pattern, sides),
         settings=override(group.settings, request.overrides),
-        accepted=_accepted(group, sides, terms),
+        accepted=frozenset(entry.digest for entry in accepted if entry.kind != CHANGE),
+        sign_offs={entry.digest: entry.reason or "" for entry in accepted if entry.kind == CHANGE},
         focus=sides.shown(asked[0]) if len(asked) == 1 and len(group.new) > 1 else None,
         held_out=frozenset(map(sides.shown, group.held_out)),
         guessed=not group.named,
@@ -103,7 +106,7 @@ def _former_settings(side: Stored, path: str, settings: Settings, sides: Sides) 
     return None if is_flag_alone or former == settings else former
 
 
-def _accepted(group: FileGroup, sides: Sides, terms: EffectivePolicy) -> frozenset[str]:
+def _accepted(group: FileGroup, sides: Sides, terms: EffectivePolicy) -> list[Accepted]:
     """Rows are accepted for one data set. Those of a file that is gone may have moved to any."""
 
     def is_elsewhere(path: str) -> bool:
@@ -112,7 +115,7 @@ def _accepted(group: FileGroup, sides: Sides, terms: EffectivePolicy) -> frozens
         return exists and path not in group.new and path not in group.old
 
     elsewhere = set(filter(is_elsewhere, {row.path for row in terms.accepted}))
-    return frozenset(row.digest for row in terms.accepted if row.path not in elsewhere)
+    return [row for row in terms.accepted if row.path not in elsewhere]
 
 
 @dataclass(frozen=True)

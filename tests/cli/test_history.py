@@ -70,3 +70,19 @@ def test_a_file_with_no_history_is_an_error(repo):
     repo.write("train.csv", TRUSTED)
     outcome = history(repo, "train.csv")
     assert (outcome.code, "no commit has touched train.csv" in outcome.stderr) == (2, True)
+
+
+def test_a_sum_that_failed_counts_though_later_rows_thin_it(repo):
+    data = TRUSTED
+    repo.commit({"train.csv": data})
+    for seed in range(1, 11):
+        data += flip(sample(6, seed=seed), 1 / 6, seed=seed)
+        repo.commit({"train.csv": data})
+    repo.commit({"train.csv": data + sample(900, seed=11)})
+    report = history(repo, "train.csv").report
+    assert {it["alone"]["verdict"] for it in report["commits"]} == {report["sum"]["verdict"]} == {"pass"}
+    onset = next(it for it in report["commits"][1:] if it["so_far"]["verdict"] == "fail")
+    outcome = repo.guard("history", "train.csv")
+    assert (outcome.code, report["verdict"], outcome.stdout[:4]) == (1, "fail", "FAIL")
+    assert f"{onset['id'][:10]}  {onset['so_far']['reasons'][0]['message']}" in outcome.stdout
+    assert repo.guard(*outcome.stdout.rpartition("securelearn-guard ")[2].split()).code == 1

@@ -39,15 +39,19 @@ PASSED = FileResult(
     judged_rows=400,
     classes={"defaulted": 1300, "repaid": 4100},
     change=ChangeCounts(added=400),
-    estimate=Estimate(0.004, 0, 0.02, baseline_fdr=0.01, model_fdr=0.09),
+    estimate=Estimate(0.004, 0, 0.02, baseline_fdr=0.01, model_fdr=0.09, detectable_fdr=0.08),
 )
 FAILED = replace(
     PASSED,
     verdict="fail",
     accepted_rows=3,
     change=ChangeCounts(added=390, edited=10, removed=1, moves={("defaulted", "repaid"): 10}),
-    estimate=Estimate(0.12, 0.09, 0.15, baseline_fdr=0.01, model_fdr=0.2, mended=1, broken=9),
-    reasons=(Notice("label-flip", "estimated FDR 0.12 exceeds max_fdr 0.05"),),
+    estimate=Estimate(
+        0.12, 0.09, 0.15, baseline_fdr=0.01, model_fdr=0.2, mended=1, broken=9, detectable_fdr=0.08
+    ),
+    reasons=(
+        Notice("label-flip", "about 12% of the new labels look false (estimated FDR 0.12, max_fdr 0.05)"),
+    ),
     warnings=(Notice("schema", 'column "branch" is new'),),
     findings=(
         finding(
@@ -58,6 +62,12 @@ FAILED = replace(
         ),
         finding("outlier", "1 row is far outside income", (), [5300], suggested=None),
     ),
+)
+MERGED = replace(
+    FAILED,
+    change=ChangeCounts(edited=300, moves={("late", "defaulted"): 300}),
+    reasons=(Notice("schema", 'the class "late" was merged into "defaulted"', needs_sign_off=True),),
+    warnings=(),
 )
 BROKEN = FileResult("data/gone.csv", "error", Settings(), error="data/gone.csv: no such file")
 NASTY = replace(

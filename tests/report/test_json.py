@@ -15,7 +15,7 @@ def test_the_schema_describes_every_field():
     report = json.loads(render("json", [FAILED, PASSED, BROKEN, NASTY]))
     jsonschema.validate(report, SCHEMA)
     entry = report["files"][0]
-    assert list(entry) == SCHEMA["$defs"]["file"]["required"]
+    assert list(entry) == list(SCHEMA["$defs"]["file"]["properties"])
     assert list(entry["flagged"][0]) == SCHEMA["$defs"]["flag"]["required"]
     assert report["verdict"] == "error"
     assert report["files"][3]["flagged"][0]["label"] == HOSTILE

@@ -9,14 +9,14 @@ import pytest
 
 from securelearn_guard.report.render import Context, render
 from securelearn_guard.result import Estimate, Notice
-from tests.report.examples import BROKEN, FAILED, NASTY, PASSED, finding
+from tests.report.examples import BROKEN, FAILED, MERGED, NASTY, PASSED, finding
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 
 
 @pytest.mark.parametrize(("format", "name"), [("text", "report.txt"), ("markdown", "report.md")])
 def test_the_whole_report(format, name):
-    report = render(format, [FAILED, PASSED, BROKEN], Context(options=("--label", "outcome")))
+    report = render(format, [FAILED, MERGED, PASSED, BROKEN], Context(options=("--label", "outcome")))
     if os.environ.get("UPDATE_SNAPSHOTS"):
         (SNAPSHOTS / name).write_text(report, encoding="utf-8")
     assert report == (SNAPSHOTS / name).read_text(encoding="utf-8")
@@ -30,14 +30,15 @@ def test_a_pass_takes_two_lines_and_still_says_where_to_look():
 
 def test_a_pass_never_claims_more_than_was_found():
     assert "no label was judged" in render("text", [replace(PASSED, judged_rows=0)])
-    assert "too little evidence to fail" in render("text", [replace(PASSED, estimate=Estimate(0.1, 0, 0.3))])
+    unsure = Estimate(0.07, 0, 0.3, detectable_fdr=0.1)
+    assert "too little evidence to fail" in render("text", [replace(PASSED, estimate=unsure)])
 
 
 def test_many_reasons_of_one_rule_do_not_hide_another():
     reasons = (*(Notice("label-flip", f"class {n}") for n in range(50)), Notice("trigger", "a backdoor"))
     lines = render("text", [replace(FAILED, reasons=reasons)]).splitlines()
-    assert [line.strip() for line in lines[2:5]] == ["class 1", "class 2", "a backdoor"]
-    assert "47 more reasons" in lines[5]
+    assert [line.strip() for line in lines[1:4]] == ["class 1", "class 2", "a backdoor"]
+    assert "47 more reasons" in lines[4]
 
 
 def test_colour_adds_nothing_but_colour():
