@@ -23,6 +23,7 @@ _DAY = 24 * 60 * 60
 
 
 def sha256(content: bytes) -> str:
+    """The SHA-256 digest, in hexadecimal."""
     return hashlib.sha256(content).hexdigest()
 
 

@@ -117,6 +117,8 @@ class Frame(Input):
 
 
 class PandasFrame(Frame):
+    """A pandas DataFrame, whose index names the rows."""
+
     def __init__(self, frame: pd.DataFrame, y: Any, label: str | None) -> None:
         super().__init__(list(map(str, frame.columns)), [column for _, column in frame.items()], y, label)
         self._frame, self.index = frame, frame.index
@@ -141,6 +143,8 @@ class ObjectArray(PandasFrame):
 
 
 class PolarsFrame(Frame):
+    """A Polars DataFrame."""
+
     def __init__(self, frame: Any, y: Any, label: str | None) -> None:
         super().__init__(frame.columns, frame.get_columns(), y, label)
         self._frame = frame
@@ -150,6 +154,8 @@ class PolarsFrame(Frame):
 
 
 class ArrowTable(Frame):
+    """An Arrow table, whose schema and metadata a copy keeps."""
+
     def __init__(self, table: pa.Table, y: Any, label: str | None) -> None:
         super().__init__(table.column_names, table.columns, y, label)
         self._schema = table.schema

@@ -37,6 +37,7 @@ class Report:
 
     @property
     def verdict(self) -> Verdict:
+        """Either "pass" or "fail"."""
         return self.details.verdict
 
     @property

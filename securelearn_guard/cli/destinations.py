@@ -24,13 +24,16 @@ if TYPE_CHECKING:
     from securelearn_guard.review import Review
 
 # A report beside a copy ends with its own hash, which tells it from a page that the user wrote or edited.
-SEAL = b"<!-- sha256 %s -->\n"
-SEALED = re.compile(SEAL % b"[0-9a-f]{64}")
-UNSEALED = re.compile(rb"(?s)\A<!doctype html>.*Content-Security-Policy.*<title>[^<]*securelearn-guard", re.I)
+CHECKSUM = b"<!-- sha256 %s -->\n"
+CHECKSUM_PATTERN = re.compile(CHECKSUM % b"[0-9a-f]{64}")
+# A report that an earlier release stored has no checksum, and is known by its start and its manifest.
+REPORT_START = re.compile(
+    rb"(?s)\A<!doctype html>.*Content-Security-Policy.*<title>[^<]*securelearn-guard", re.I
+)
 
 
 def refuse_unfit_target(target: Path, job: Job) -> None:
-    """The copy, its manifest and its report may replace earlier ones, but no other file."""
+    """Refuse an `--output` that would replace any file but an earlier copy, manifest or report."""
     if len(job.shards) != 1 and job.focus is None:
         raise OutputError(f"{job.path} has {len(job.shards)} shards; name one, or leave out --output")
     ending = Path(job.focus or job.shards[0].path).suffix
@@ -52,12 +55,13 @@ def refuse_unfit_target(target: Path, job: Job) -> None:
 
 
 def write_to_file(review: Review, copy: Sanitized, target: Path, context: Context) -> Outputs:
+    """Write the copy to `target`, with its manifest and report beside it: all three or none."""
     paths, report = beside(target), html_report(review, context)
     refuse_unfit_target(target, review.job)  # again, since a check can take minutes
     with Transaction(Readers(review.job.inputs)) as transaction:
         transaction.write(target, copy.content)
         transaction.write(paths["manifest"], copy.manifest)
-        transaction.write(paths["report"], _sealed(report))
+        transaction.write(paths["report"], _with_checksum(report))
     return {kind: path.as_posix() for kind, path in paths.items()}
 
 
@@ -110,7 +114,7 @@ def _refuse_changed(path: Path, input_hash: str) -> None:
 
 
 def refuse_read_only(path: Path) -> None:
-    """DVC and git-annex link to read-only files in their stores, which hold the earlier versions."""
+    """Refuse to edit a read-only file. DVC and git-annex link to such files, which hold earlier versions."""
     if dvc.is_in_cache(path):  # writable, on a file system that has no permissions
         raise OutputError(f"{path} is a link into DVC's cache; run `dvc unprotect` on it first")
     if not (path.stat().st_mode & stat.S_IWUSR and os.access(path, os.W_OK)):
@@ -118,6 +122,7 @@ def refuse_read_only(path: Path) -> None:
 
 
 def write_new(target: Path, content: bytes, readers: Readers) -> None:
+    """Write a file that must not exist yet."""
     if _has_content(target):
         raise OutputError(f"{target} exists; remove it, or choose another name")
     write_atomically(target, content, readers)
@@ -136,11 +141,11 @@ def _manifest(path: Path) -> dict[str, Any]:
     return {}
 
 
-def _sealed(page: bytes) -> bytes:
-    return page + SEAL % sha256(page).encode()
+def _with_checksum(page: bytes) -> bytes:
+    return page + CHECKSUM % sha256(page).encode()
 
 
 def _is_report(content: bytes, has_manifest: bool) -> bool:
-    if seal := SEALED.search(content):
-        return content == _sealed(content[: seal.start()])
-    return has_manifest and UNSEALED.search(content) is not None
+    if checksum := CHECKSUM_PATTERN.search(content):
+        return content == _with_checksum(content[: checksum.start()])
+    return has_manifest and REPORT_START.search(content) is not None

@@ -27,10 +27,13 @@ if TYPE_CHECKING:
 
 DEFAULT_NAME = ".securelearn-guard"
 RECORDS = ".written"
+ENDINGS = {"sanitized": "", "manifest": ".manifest.json", "report": ".report.html"}
+
+Outputs = dict[str, str]  # as `FileResult.outputs`
 
 
 @dataclass(frozen=True)
-class Record:
+class WrittenFiles:
     """The files written for one input. Each input has its own, since hooks run side by side."""
 
     input: str  # from the root
@@ -40,6 +43,8 @@ class Record:
 
 
 class OutputFolder:
+    """The folder for copies, manifests and reports. It records what it writes, and removes nothing else."""
+
     def __init__(self, path: Path | None, inputs: Iterable[Path] = (), root: Path | None = None) -> None:
         self._root = root or home().root
         self._is_default = path is None
@@ -73,7 +78,7 @@ class OutputFolder:
             if os.path.lexists(path) or not self._holds(path):
                 raise OutputError(f"{path} is an input, is tracked or has been edited; move it away first")
         hashes = {path.relative_to(self.path).as_posix(): sha256(content) for path, content in files.items()}
-        record = Record(self._from_root(source), input_hash, verdict, hashes)
+        record = WrittenFiles(self._from_root(source), input_hash, verdict, hashes)
         # The record goes first, so that a run which is cut short leaves no file unclaimed.
         write_atomically(record_path, json.dumps(asdict(record)).encode())
         with Transaction(readers) as transaction:
@@ -99,11 +104,11 @@ class OutputFolder:
             return
         with suppress(OSError):  # in a read-only folder, `write` says what is wrong
             for name, written in record.files.items():
-                if self._is_ours(self.path / name, written):
+                if self._is_removable(self.path / name, written):
                     (self.path / name).unlink()
             record_path.unlink()
 
-    def _is_ours(self, path: Path, written: str) -> bool:
+    def _is_removable(self, path: Path, written: str) -> bool:
         if not (path.is_file() and self._holds(path)) or path.resolve() in self._inputs | self._tracked:
             return False
         return sha256(path.read_bytes()) == written
@@ -128,16 +133,11 @@ class OutputFolder:
         return self.path / RECORDS / f"{sha256(os.fsencode(self._from_root(source)))[:16]}.json"
 
 
-def _read(path: Path) -> Record | None:
+def _read(path: Path) -> WrittenFiles | None:
     try:
-        return Record(**json.loads(path.read_bytes()))
+        return WrittenFiles(**json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):
         return None
-
-
-ENDINGS = {"sanitized": "", "manifest": ".manifest.json", "report": ".report.html"}
-
-Outputs = dict[str, str]  # as `FileResult.outputs`
 
 
 def emit(
@@ -168,7 +168,7 @@ def emit(
 def write_to_folder(
     review: Review, copies: Iterable[Sanitized], folder: OutputFolder, context: Context
 ) -> Outputs:
-    """Each shard gets a copy and a manifest. The one report goes beside the first."""
+    """Write a copy and a manifest for each shard. The one report goes beside the first."""
     written: list[dict[str, Path]] = []
     readers = Readers(review.job.inputs)
     for copy in copies:
@@ -183,21 +183,23 @@ def write_to_folder(
         written.append(paths)
         del copy, files  # or two shards' copies would be in memory at once
     return {
-        kind: common_place([paths[kind] for paths in written]) if kind != "report" else path.as_posix()
+        kind: _common_place([paths[kind] for paths in written]) if kind != "report" else path.as_posix()
         for kind, path in written[0].items()
     }
 
 
 def beside(copy: Path) -> dict[str, Path]:
+    """The paths of a copy, its manifest and its report."""
     return {kind: copy.with_name(copy.name + ending) for kind, ending in ENDINGS.items()}
 
 
-def common_place(paths: list[Path]) -> str:
+def _common_place(paths: list[Path]) -> str:
     """The path, or the folder that holds them if there are several."""
     return Path(os.path.commonpath(paths)).as_posix()
 
 
 def html_report(review: Review, context: Context) -> bytes:
+    """The page that goes with a copy."""
     from securelearn_guard.explain.html_data import exhibit
 
     exhibits = {review.result.path: context.exhibits.get(review.result.path) or exhibit(review)}
@@ -206,5 +208,6 @@ def html_report(review: Review, context: Context) -> bytes:
 
 
 def refuse_inputs(target: Path, inputs: Iterable[Path]) -> None:
+    """Refuse a target that is one of the inputs, by any name."""
     if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
         raise OutputError(f"{target} is an input, and no output may replace it; choose another name")

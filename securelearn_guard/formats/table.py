@@ -22,7 +22,7 @@ TargetType = Literal["classes"]  # what the label column holds
 class DictColumn:
     """A column of strings, without their padding."""
 
-    codes: Ints  # a position in `values` for each row; -1 is a gap
+    codes: Ints  # a position in `values` for each row; -1 is missing
     values: pa.Array  # distinct strings, in no particular order; some may be unused
 
     def take(self, rows: Ints | slice) -> Self:
@@ -33,7 +33,9 @@ class DictColumn:
 class Features:
     """The columns that a model would learn from."""
 
-    numbers: Array  # rows x columns; float64 with NaN for gaps, or an array's own dtype; images are flattened
+    numbers: (
+        Array  # rows x columns; float64 with NaN if missing, or an array's own dtype; images are flattened
+    )
     # A large sparse matrix is a `SparseRows` instead, so take a bounded number of rows at a time.
     number_names: tuple[str, ...]
     categories: Mapping[str, DictColumn] = field(default_factory=dict)
@@ -82,6 +84,8 @@ class Reading:
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """The rows of one file, or of one object in memory."""
+
     path: str
     features: Features
     labels: DictColumn  # spelt as in the file

@@ -85,7 +85,7 @@ def _costs(review: Review, plan: RepairPlan) -> Iterator[str]:
     worst = sorted((entry for entry in classes if entry[1]), key=lambda entry: -entry[1] / entry[2])
     if worst:
         shown = [f"{quoted(name)} {lost:,} of {size:,}" for name, lost, size in worst[:MAX_CLASSES_SHOWN]]
-        yield f"rows under review that each class lost: {first_of(shown, len(worst))}"
+        yield f"each class lost, of its rows under review: {first_of(shown, len(worst))}"
     total = int(plan.class_sizes.sum())
     if review.result.reasons and plan.kept < MIN_KEPT * total:
         advice = "have the data labelled again" if review.change.audit else "reject the change"
