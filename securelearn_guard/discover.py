@@ -5,23 +5,21 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from securelearn_guard.config.policy_file import PathPattern
 from securelearn_guard.errors import GuardError, NoLabelError
-from securelearn_guard.formats.paths import HELD_OUT, is_data_file, is_unread_data_file, partitions
+from securelearn_guard.formats.paths import HELD_OUT, is_json, is_unread_data_file, partition_glob
 from securelearn_guard.pipeline import review
 from securelearn_guard.result import FileResult
 from securelearn_guard.sources import dvc
 from securelearn_guard.sources.job import Job
 from securelearn_guard.sources.plan import job_for
+from securelearn_guard.sources.scope import holds_classes, may_be_data
 from securelearn_guard.sources.sides import Sides
 from securelearn_guard.sources.trees import Stored
 
 _LABEL_WORDS = re.compile(
     r"(?i)(?<![a-z])(label|target|class|outcome|categor|species|diagnos|sentiment|intent|churn|fraud|"
-    r"spam|surviv)"
+    r"spam|surviv|topic)"
 )
-# The reader suggests only columns of a few values. These names are tried too: they often hold many classes.
-_MANY_CLASSES = ("category", "intent", "topic", "species", "diagnosis")
 _MOST_GUESSES = 2
 # What marks a shard in the names that Hugging Face, TensorFlow, Spark, Dask and Arrow give.
 _SHARD = re.compile(
@@ -35,6 +33,7 @@ class Proposal:
     audit: FileResult | None = None  # None if it does not seem to be a data set
     is_guess: bool = False  # its label has no conventional name
     why_not: str = ""
+    has_no_label: bool = False  # it was read, and no column can be learnt
 
     @property
     def is_held_out(self) -> bool:
@@ -42,12 +41,13 @@ class Proposal:
 
 
 def data_files(sides: Sides) -> list[str]:
-    """Those that git or DVC tracks or that git would add, in any format."""
+    """Those that git or DVC tracks or that git would add, in any format. JSON must hold records."""
     git = sides.git
     untracked = git.fields("ls-files", "-z", "--others", "--exclude-standard")
     outputs = dvc.outputs(filter(dvc.is_record, untracked), sides.disk.read, git.root, "")
     known = {*Stored(git, git.index()).files, *untracked, *outputs}
-    return [path for path in known if is_data_file(path) or is_unread_data_file(path)]
+    paths = [path for path in known if may_be_data(path) or is_unread_data_file(path)]
+    return [path for path in paths if not is_json(path) or holds_classes(path, [sides.disk.file(path)], None)]
 
 
 def as_data_sets(paths: Iterable[str]) -> list[str]:
@@ -66,9 +66,7 @@ def with_other_shards(path: str) -> str:
 
 def _numbered(path: str) -> str:
     """Only a number that ends a name counts shards, and one after "v" counts versions."""
-    if partitions(path, PathPattern(".")):
-        return re.sub(r"=[^/]*", "=*", path.rpartition("/")[0]) + "/*" + path[path.rindex(".") :]
-    return re.sub(r"(?<![vV\d])\d+(?=(\.[A-Za-z]\w*)+$)", "[0-9]*", path)
+    return partition_glob(path) or re.sub(r"(?<![vV\d])\d+(?=(\.[A-Za-z]\w*)+$)", "[0-9]*", path)
 
 
 def propose(path: str, sides: Sides, progress: Callable[[str], None]) -> Proposal:
@@ -82,7 +80,9 @@ def propose(path: str, sides: Sides, progress: Callable[[str], None]) -> Proposa
         return Proposal(path, why_not=str(error).removeprefix(f"{sides.shown(path)}: "))
     if audit.judged_rows or job.settings.label:
         return Proposal(path, audit)
-    return Proposal(path, why_not=f'too few rows of each class in "{audit.label}" to learn from')
+    return Proposal(
+        path, why_not=f'too few rows of each class in "{audit.label}" to learn from', has_no_label=True
+    )
 
 
 def _guess(path: str, job: Job, columns: Sequence[str], progress: Callable[[str], None]) -> Proposal:
@@ -93,13 +93,12 @@ def _guess(path: str, job: Job, columns: Sequence[str], progress: Callable[[str]
             continue
         if _is_learnable(audit):
             return Proposal(path, audit, is_guess=True)
-    return Proposal(path, why_not="no column looks like a class label")
+    return Proposal(path, why_not="no column looks like a class label", has_no_label=True)
 
 
 def _likeliest(columns: Sequence[str]) -> Iterable[str]:
     named = [column for column in columns if _LABEL_WORDS.search(column)]
-    likeliest = list(dict.fromkeys([*named, *columns]))[:_MOST_GUESSES]
-    return [*likeliest, *_MANY_CLASSES] if named else [*_MANY_CLASSES, *likeliest]
+    return list(dict.fromkeys([*named, *columns]))[:_MOST_GUESSES]
 
 
 def _is_learnable(audit: FileResult) -> bool:

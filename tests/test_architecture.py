@@ -43,7 +43,7 @@ LAYERS = [
     *("cli", "__init__", "__main__"),
 ]
 EXCEPTIONS = {
-    "sources": {"formats.paths", "formats.io"},  # to tell a data file, and a renamed one
+    "sources": {"formats.paths", "formats.json", "formats.io"},  # to tell a data file, and a renamed one
     "review": {"diff.change", "decide.decision"},
     "pipeline": {"explain.contrast"},
 }

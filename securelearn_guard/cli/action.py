@@ -28,7 +28,7 @@ from securelearn_guard.report.wording import overall
 from securelearn_guard.result import FileResult
 from securelearn_guard.sources.git import Git
 from securelearn_guard.sources.job import Job, Request
-from securelearn_guard.sources.plan import Plan, may_have_jobs, plan
+from securelearn_guard.sources.plan import Plan, may_have_jobs, needs_history, plan
 from securelearn_guard.sources.sides import home
 
 TITLE = "securelearn-guard"
@@ -112,6 +112,8 @@ def _check(run: Run, install: Installer) -> None:
     os.environ.update(clone.safe_directory(git, os.environ, Path.cwd(), run.scratch / ".gitconfig"))
     os.environ.update(clone.credentials(git, os.environ, run.inputs.token))
     request, run.notes = request_for(git, run.api, run.event, run.inputs)
+    if request.base and git.is_shallow() and needs_history(request):
+        clone.obtain_history(git, request.base)
     planned = _fetch_and_plan(run, git, request, install) if may_have_jobs(request) else plan(request)
     run.context = Context(options=_options(request, run.inputs) + shard_words(planned.jobs, request))
     failed = [job for job in planned.jobs if _check_job(run, job)]

@@ -12,7 +12,7 @@ from securelearn_guard.config.settings import POLICY_FILE
 from securelearn_guard.config.starters import Origin
 from securelearn_guard.errors import InputError, VersionError
 from securelearn_guard.files import write_atomically
-from securelearn_guard.formats.paths import UNREAD_ADVICE, is_unread_data_file
+from securelearn_guard.formats.paths import UNREAD_ADVICE, is_json, is_unread_data_file
 from securelearn_guard.report.escape import Lines, shell
 from securelearn_guard.report.wording import rate
 from securelearn_guard.sources.job import Request
@@ -84,7 +84,8 @@ def _survey(files: tuple[str, ...], sides: Sides) -> list["Proposal"]:
         ]
     if files and (bad := [proposal for proposal in proposals if not proposal.audit]):
         raise InputError(f"{sides.shown(bad[0].path)}: {bad[0].why_not}")
-    return proposals
+    # Most JSON is no data at all, so it is listed only as a data set.
+    return [it for it in proposals if not (it.has_no_label and is_json(it.path) and it.path not in listed)]
 
 
 def _show(proposals: list["Proposal"]) -> None:

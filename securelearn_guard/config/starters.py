@@ -60,7 +60,8 @@ def hook_entry(origin: Origin | None) -> dict[str, Any]:
         "language": "system",
         "stages": ["pre-commit", "pre-merge-commit", "pre-push", "manual"],
         "always_run": True,
-        "files": r"(?i)\.(csv|tsv|npz|parquet|gz|dvc)$|(^|/)dvc\.lock$|^\.securelearn-guard\.yaml$",
+        "files": r"(?i)\.(csv|tsv|jsonl?|ndjson|npz|parquet|gz|dvc)$"
+        r"|(^|/)dvc\.lock$|^\.securelearn-guard\.yaml$",
         "require_serial": True,
         "verbose": True,
     }

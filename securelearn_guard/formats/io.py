@@ -15,7 +15,7 @@ from securelearn_guard.formats import limits
 from securelearn_guard.formats.columns import with_test_split
 from securelearn_guard.formats.edits import rows_leaving_folder
 from securelearn_guard.formats.labels import refuse_non_classes
-from securelearn_guard.formats.paths import DELIMITED, FORMATS, module_for
+from securelearn_guard.formats.paths import DELIMITED, FORMATS, JSON, module_for
 from securelearn_guard.formats.signatures import refuse_placeholders
 from securelearn_guard.formats.table import Edits, Reading, Table, Undo
 from securelearn_guard.phrases import listed
@@ -86,8 +86,8 @@ def _read(source: Source, content: bytes, settings: Settings, like: Reading | No
     if isinstance(source.load, InMemory):
         return source.load.read(settings, like)
     limits.FILE_BYTES.check(len(content))
-    # Spark writes an empty part of a CSV as an empty file. In a packed format, that is a failed write.
-    if not content and module_for(source.path) == DELIMITED:
+    # Spark writes an empty part of text as an empty file. In a packed format, that is a failed write.
+    if not content and module_for(source.path) in (DELIMITED, JSON):
         raise NoRowsError("the file is empty")
     refuse_placeholders(content)
     if not source.partitions:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from securelearn_guard.arrays import Floats, Ints
+from securelearn_guard.arrow import from_strings
 from securelearn_guard.errors import InputError, NoLabelError
 from securelearn_guard.formats import limits
 from securelearn_guard.formats.cells import in_use, parse_numbers
@@ -15,6 +16,7 @@ from securelearn_guard.formats.table import DictColumn, Reading
 from securelearn_guard.phrases import listed, not_found, quoted
 
 ONE_LABEL_A_ROW = "only one label a row can be checked"
+_SAMPLE_CELLS = 100_000
 
 
 def label_column(
@@ -52,10 +54,19 @@ def label_column(
 
 
 def label_candidates(names: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    """The columns that hold a few values, likeliest first: labels mostly stand at the end."""
-    most = max(3, min(30, len(rows) / 3))
-    few = [name for position, name in enumerate(names) if 1 < len({row[position] for row in rows}) <= most]
-    return sorted(few, key=lambda name: name != names[-1])
+    """The columns whose values repeat as classes do, likeliest first: labels mostly stand at the end."""
+    found = []
+    for position, name in enumerate(names):
+        values = {row[position] for row in rows}
+        if 1 < len(values) <= max(3, len(rows) / 3):
+            numbers = parse_numbers(from_strings(value or "" for value in values))
+            found += [] if _is_continuous(numbers, len(rows)) else [name]
+    return sorted(found, key=lambda name: name != names[-1])
+
+
+def sample_step(rows: int, columns: int) -> int:
+    """The stride of a sample for `label_candidates`: many rows, so that even many classes repeat in it."""
+    return rows // max(200, min(3 * limits.CLASSES.most, _SAMPLE_CELLS // columns)) + 1
 
 
 def is_position(label: str | None) -> bool:

@@ -26,4 +26,5 @@ COLUMNS = Limit("the number of columns", 20_000, "store wide data as an array in
 ARRAY_WIDTH = Limit("the number of values in a row", 1_000_000, "check smaller images or their embeddings")
 CLASSES = Limit("the number of classes", 5_000, "is this the right label?")
 ROW_BYTES = Limit("the length in bytes of the row", 10_000_000, "shorten its longest cell")
+NESTING = Limit("the depth of nesting", 64, "flatten the records")
 CELL_BYTES = Limit("the length in bytes of a cell", 1_000_000, "shorten it, or ignore its column")

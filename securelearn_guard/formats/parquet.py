@@ -21,7 +21,7 @@ from securelearn_guard.formats import limits
 from securelearn_guard.formats.cells import Cells, to_words
 from securelearn_guard.formats.columns import Sheet, is_numeric, to_table, unique_names
 from securelearn_guard.formats.edits import Changes, original_order, plan, row_undo
-from securelearn_guard.formats.labels import ONE_LABEL_A_ROW, label_column
+from securelearn_guard.formats.labels import ONE_LABEL_A_ROW, label_column, sample_step
 from securelearn_guard.formats.parquet_storage import (
     explaining_errors,
     is_list,
@@ -114,7 +114,7 @@ def _as(values: pa.Array, type: pa.DataType) -> pa.Array:
     try:
         return values.cast(type, safe=not pa.types.is_decimal(type))
     except pa.ArrowException as error:
-        raise InputError(f"a repaired value does not fit its column's type, {type} ({error})") from error
+        raise InputError(f"a repaired value does not fit its column's type, {type}") from error
 
 
 _UNLABELLED = "-1"
@@ -324,7 +324,7 @@ def _flattened(
 
 
 def _sample(stored: pa.Table) -> list[tuple[str, ...]]:
-    rows = stored.take(from_numpy(np.arange(0, stored.num_rows, stored.num_rows // 200 + 1)))
+    rows = stored.take(from_numpy(np.arange(0, stored.num_rows, sample_step(*stored.shape))))
     columns = [
         plain_cells(column).cast(pa.string()).to_pylist() if is_plain(column.type) else [""] * len(column)
         for column in rows

@@ -13,13 +13,15 @@ from securelearn_guard.sources.job import Partitions
 CONVENTIONAL_LABELS = ("label", "labels", "target", "class", "y")
 
 DELIMITED = "securelearn_guard.formats.delimited.format"
+JSON = "securelearn_guard.formats.json.format"
 
-# Each module has `read`, `rewrite` and `restore`; see `Format` in tables.py.
+# Each module has `read`, `rewrite` and `restore`; see `Format` in io.py.
 FORMATS = {
     ".csv": DELIMITED,
     ".tsv": DELIMITED,
     ".csv.gz": DELIMITED,
     ".tsv.gz": DELIMITED,
+    **{f".{name}{gz}": JSON for name in ("jsonl", "ndjson", "json") for gz in ("", ".gz")},
     ".npz": "securelearn_guard.formats.npz",
     ".parquet": "securelearn_guard.formats.parquet",
 }
@@ -30,17 +32,27 @@ _UNREAD = re.compile(
     r"arff|libsvm|svmlight|tfrecords?|jsonl|ndjson|sav|dta|sas7bdat|xpt|rds|rdata|rda|sqlite3?|duckdb)"
     r"(-\d+-of-\d+)?(\.(gz|bz2|xz|zst|lz4|zip|7z))?$"
 )
-UNREAD_ADVICE = "in a format that cannot be read; save it as CSV, Parquet or NPZ, or list it under `exclude`"
+READABLE = "CSV, JSON Lines, Parquet or NPZ"
+UNREAD_ADVICE = f"in a format that cannot be read; save it as {READABLE}, or list it under `exclude`"
 
 
 def is_data_file(path: str) -> bool:
     """Whether the name alone suggests a data set. Others, such as .txt and .data, are read when named."""
-    return path.lower().endswith(tuple(FORMATS))
+    return path.lower().endswith(tuple(FORMATS)) and not is_json(path)
+
+
+def is_json(path: str) -> bool:
+    """Whether the name is that of JSON. Only the content tells whether such a file is data."""
+    return module_for(path) == JSON
+
+
+def is_json_lines(path: str) -> bool:
+    return is_json(path) and not path.lower().endswith((".json", ".json.gz"))
 
 
 def is_unread_data_file(path: str) -> bool:
     """Whether the name suggests data, in a format or a compression that is not read."""
-    return not is_data_file(path) and _UNREAD.search(path.lower()) is not None
+    return not path.lower().endswith(tuple(FORMATS)) and _UNREAD.search(path.lower()) is not None
 
 
 def module_for(path: str) -> str:
@@ -73,6 +85,13 @@ def partitions(path: str, dataset: PathPattern) -> Partitions:
         return ()
     outer = _columns(dataset.stem.split("/"))
     return tuple(item for item in _columns(path.split("/")[:-1]).items() if item[0] not in outer)
+
+
+def partition_glob(path: str) -> str | None:
+    """The glob for a partitioned Parquet file and its siblings, such as data/label=*/*.parquet."""
+    if not partitions(path, PathPattern(".")):
+        return None
+    return re.sub(r"=[^/]*", "=*", path.rpartition("/")[0]) + "/*" + path[path.rindex(".") :]
 
 
 def _columns(folders: list[str]) -> dict[str, str | None]:

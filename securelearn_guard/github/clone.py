@@ -63,10 +63,15 @@ def branch_tip(git: Git, branch: str) -> str:
 def fork_point(git: Git, one: str, other: str) -> str | None:
     """The merge base. History is fetched in growing steps, since all of a data set's may be large."""
     for step in ("--deepen=3", "--deepen=32", "--deepen=256", "--unshallow"):
-        if git.merge_base(one, other) or not _is_shallow(git):
+        if git.merge_base(one, other) or not git.is_shallow():
             break
         git.run(*_FETCH, step, "origin", one, other)
     return git.merge_base(one, other)
+
+
+def obtain_history(git: Git, commit: str) -> None:
+    """Fetch the commit's whole history but no file's content, which git then fetches when it is read."""
+    git.run(*_FETCH, "--unshallow", "--filter=blob:none", "origin", commit)
 
 
 def obtain_pins(git: Git, policy_path: str, commits: Iterable[str]) -> list[str]:
@@ -89,8 +94,4 @@ def obtain_pins(git: Git, policy_path: str, commits: Iterable[str]) -> list[str]
 
 def _fetch(git: Git, refspec: str) -> None:
     # A depth would cut off the history of a full clone, which later steps may need.
-    git.run(*_FETCH, *(["--depth=1"] if _is_shallow(git) else []), "origin", "--end-of-options", refspec)
-
-
-def _is_shallow(git: Git) -> bool:
-    return git.answer("rev-parse", "--is-shallow-repository") == "true"
+    git.run(*_FETCH, *(["--depth=1"] if git.is_shallow() else []), "origin", "--end-of-options", refspec)

@@ -45,9 +45,7 @@ class Output:
                     return content
         except OSError as error:
             raise VersionError(f"{self.path}: cannot read {error.filename}: {error.strerror}") from error
-        fetch = (
-            f"run `dvc fetch --all-commits`, or `dvc fetch` at {self.ref}" if self.ref else "run `dvc pull`"
-        )
+        fetch = f"check out {self.ref} and run `dvc fetch`" if self.ref else "run `dvc pull`"
         raise VersionError(f"{self.path}: its content in DVC is missing or damaged; {fetch}")
 
     def is_held_by(self, content: bytes) -> bool:

@@ -87,6 +87,9 @@ class Git:
     def parent(self, commit: str) -> str | None:
         return next(iter(self.parents(commit)), None)
 
+    def is_shallow(self) -> bool:
+        return self.answer("rev-parse", "--is-shallow-repository") == "true"
+
     def deletions(self, commit: str, pathspecs: Iterable[str]) -> list[tuple[str, list[str]]]:
         """Each commit that deleted such files, and those files: from this one back, along first parents."""
         specs = "".join(f"{spec}\n" for spec in pathspecs if "\n" not in spec)

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from securelearn_guard.config.accepted import CHANGE, Accepted
 from securelearn_guard.config.policy_file import PathPattern, override, parse_policy
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import InputError, PolicyError, VersionError
-from securelearn_guard.formats.paths import held_out_shards, partitions
+from securelearn_guard.formats.paths import held_out_shards, is_json, partitions
 from securelearn_guard.sources.contents import Files, Unavailable
 from securelearn_guard.sources.job import Job, Request, Source
-from securelearn_guard.sources.paths import is_outside
 from securelearn_guard.sources.renames import (
     RenameDetector,
     outline,
 )
-from securelearn_guard.sources.scope import FileGroup, Scope, takes
+from securelearn_guard.sources.scope import FileGroup, Scope, shards
 from securelearn_guard.sources.select import select
-from securelearn_guard.sources.sides import EffectivePolicy, Sides, home, policy_path, read_as
+from securelearn_guard.sources.sides import Deletions, EffectivePolicy, Sides, home, policy_path, read_as
 from securelearn_guard.sources.trees import Disk, Stored
 
 
@@ -39,7 +38,9 @@ def assemble(group: FileGroup, sides: Sides, terms: EffectivePolicy) -> Job:
         remarks=terms.remarks,
     )
     if request.reference is not None:
-        return replace(audit, trusted=_reference(request.reference, sides), against=request.reference)
+        return replace(
+            audit, trusted=_reference(request.reference, audit.settings, sides), against=request.reference
+        )
     if not sides.old:
         return audit
     if request.on_disk and request.base is not None:
@@ -50,6 +51,10 @@ def assemble(group: FileGroup, sides: Sides, terms: EffectivePolicy) -> Job:
         return job
     pin = sides.at(group.settings.base, "git fetch origin tag")
     pinned = {path: content for path, content in pin.files.items() if _is_in(group, path, terms)}
+    data = shards(group.pattern, audit.settings.label, pinned)
+    pinned = {
+        path: it for path, it in pinned.items() if path in data or path in group.old or not is_json(path)
+    }
     if not pinned or pinned in (group.old, group.new):
         return job
     return replace(_against(audit, pin, pinned, group.pattern, sides), unpinned=job if job.trusted else None)
@@ -87,9 +92,10 @@ def _sources(files: Files, pattern: PathPattern, sides: Sides) -> tuple[Source, 
     )
 
 
-def _reference(reference: str, sides: Sides) -> tuple[Source, ...]:
+def _reference(reference: str, settings: Settings, sides: Sides) -> tuple[Source, ...]:
     pattern = PathPattern(sides.inside(reference))
-    paths = [path for path in sides.disk.find(pattern) if takes(pattern, path)] or [pattern.text]
+    found = {path: sides.disk.file(path) for path in sides.disk.find(pattern)}
+    paths = shards(pattern, settings.label, found) or [pattern.text]
     files = {path: replace(sides.disk.file(path), path=sides.shown(path)) for path in paths}
     return _sources(files, pattern, sides)
 
@@ -140,6 +146,11 @@ def may_have_jobs(request: Request) -> bool:
     return any(selection.is_touched() for selection in map(select, _by_repository(request)) if selection)
 
 
+def needs_history(request: Request) -> bool:
+    """Whether `plan` would look for deletions that a shallow clone cannot show. Loads no NumPy."""
+    return any(selection.needs_history() for selection in map(select, _by_repository(request)) if selection)
+
+
 def job_for(request: Request) -> Job:
     """The job of a request that names one data set."""
     jobs = plan(request).jobs
@@ -158,16 +169,13 @@ def _by_repository(request: Request) -> list[Sides]:
     ]
 
 
-Deletions = Sequence[tuple[str, list[str]]]  # newest first: a commit, and the files that it deleted
-
-
 def jobs_with_history(groups: list[FileGroup], sides: Sides, terms: EffectivePolicy) -> Iterator[Job]:
     """Each group's job. One that the base lacks is looked for in the base's history.
 
     Otherwise two commits, one that deletes it and one that adds it with other labels, would each pass.
     """
-    fresh = dict.fromkeys(filter(_is_fresh, groups))
-    deletions = sides.git.deletions(sides.old.commit, _paths(list(fresh))) if fresh and sides.old else []
+    fresh = dict.fromkeys(group for group in groups if group.is_added)
+    deletions = sides.deletions(group.pattern for group in fresh)
     for group in groups:
         job = assemble(group, sides, terms)
         try:
@@ -178,25 +186,18 @@ def jobs_with_history(groups: list[FileGroup], sides: Sides, terms: EffectivePol
         yield job
 
 
-def _is_fresh(group: FileGroup) -> bool:
-    return not group.old and any(not isinstance(it, Unavailable) for it in group.new.values())
-
-
-def _paths(groups: list[FileGroup]) -> list[str]:
-    """Pathspecs for the groups' files, and for any of DVC's records."""
-    stems = {group.pattern.stem or "." for group in groups}
-    return [*(f":(literal){stem}" for stem in stems if not is_outside(stem)), "*.dvc", "*dvc.lock"]
+def _shards_of(group: FileGroup, version: Stored, sides: Sides) -> Files:
+    label = override(group.settings, sides.request.overrides).label
+    return {path: version.files[path] for path in shards(group.pattern, label, version.files)}
 
 
 def _restored(group: FileGroup, deletions: Deletions, sides: Sides, terms: EffectivePolicy) -> Job | None:
-    pattern, scope = group.pattern, Scope(terms.policy)
+    scope = Scope(terms.policy)
     for commit, deleted in deletions:
-        if not any(_may_hold(path, group) for path in deleted):
+        if not any(map(group.may_track, deleted)):
             continue
         last = sides.at(sides.git.parents(commit)[0])
-        old = {
-            path: it for path, it in last.files.items() if takes(pattern, path) and not scope.excludes(path)
-        }
+        old = {path: it for path, it in _shards_of(group, last, sides).items() if not scope.excludes(path)}
         if not old:
             continue
         now = sides.new.since(last, group.new) if isinstance(sides.new, Disk) else group.new
@@ -205,10 +206,3 @@ def _restored(group: FileGroup, deletions: Deletions, sides: Sides, terms: Effec
         is_same = RenameDetector([replace(back, new={})]).of(back)
         return assemble(back, replace(sides, trusted=last), terms) if is_same else None
     return None
-
-
-def _may_hold(path: str, group: FileGroup) -> bool:
-    """Whether this is one of the group's files, or a record of DVC that may track one."""
-    tracked = path.removesuffix(".dvc")
-    is_its_record = tracked != path and group.pattern.reaches(tracked)
-    return takes(group.pattern, path) or is_its_record or path.endswith("dvc.lock")

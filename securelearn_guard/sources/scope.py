@@ -1,14 +1,16 @@
 """Which data set each file belongs to."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 from securelearn_guard.config.policy_file import Dataset, PathPattern, PolicyFile
-from securelearn_guard.config.settings import Settings
-from securelearn_guard.formats.paths import is_data_file
-from securelearn_guard.sources.contents import Content, Files
+from securelearn_guard.config.settings import ACCEPTED_FILE, Settings
+from securelearn_guard.errors import GuardError
+from securelearn_guard.formats.json import probe
+from securelearn_guard.formats.paths import is_data_file, is_json, is_json_lines, partition_glob
+from securelearn_guard.sources.contents import Content, Files, Unavailable
 from securelearn_guard.sources.dvc import Output, Unplaced
 
 
@@ -27,18 +29,81 @@ class FileGroup:
     def changed(self) -> bool:
         return self.new != self.old
 
+    @property
+    def is_added(self) -> bool:
+        return not self.old and any(not isinstance(it, Unavailable) for it in self.new.values())
+
+    def may_track(self, path: str) -> bool:
+        """Whether this is one of the group's files, or a record of DVC that may track one."""
+        tracked = path.removesuffix(".dvc")
+        is_its_record = tracked != path and self.pattern.reaches(tracked)
+        return takes(self.pattern, path) or is_its_record or path.endswith("dvc.lock")
+
 
 def takes(pattern: PathPattern, path: str) -> bool:
-    """A folder, or a glob with no ending of its own, takes only the kinds of file that we read."""
-    if pattern.names(path):
-        return not pattern.text.endswith("*") or is_data_file(path)
-    return is_data_file(path) and pattern.holds(path)
+    """Whether a data set may have this file, going by its name. `shards` also looks inside JSON.
+
+    A folder, or a glob with no ending of its own, takes only the kinds of file that we read.
+    """
+    if _spells_ending(pattern, path):
+        return path == pattern.text or not _is_own_file(path)
+    return may_be_data(path) and (pattern.names(path) or pattern.holds(path))
+
+
+def may_be_data(path: str) -> bool:
+    """Whether the name is that of a format that we read."""
+    return is_data_file(path) or (is_json(path) and not _is_own_file(path))
+
+
+def shards(pattern: PathPattern, label: str | None, *versions: Files) -> set[str]:
+    """Those of the files that the pattern takes which are data, in any of these versions.
+
+    A folder may also hold JSON that describes its data. JSON is a shard if it has the label or, where there
+    is no data in another format, if it holds records at all.
+    """
+    paths = {path for files in versions for path in files if takes(pattern, path)}
+    unsure = {path for path in paths if is_json(path) and not _spells_ending(pattern, path)}
+
+    def is_shard(path: str) -> bool:
+        contents = [files[path] for files in versions if path in files]
+        if unsure == paths and (is_json_lines(path) or _any_passes(probe.starts_as_records, contents)):
+            return True
+        return _any_passes(lambda content: probe.has_label(content, [label]), contents)
+
+    return paths - unsure | set(filter(is_shard, unsure))
+
+
+def holds_classes(path: str, contents: Iterable[Content], labels: probe.Labels) -> bool:
+    """Whether some version of a JSON file that nobody named may be training data."""
+    return _any_passes(lambda content: probe.holds_classes(path, content, labels), contents)
+
+
+def unnamed_dataset(path: str, settings: Settings) -> Dataset:
+    """The data set of a file that nobody named: the file alone, or with its other partitions."""
+    return Dataset(PathPattern(partition_glob(path) or path), settings, named=False)
+
+
+def _any_passes(test: Callable[[bytes], bool], contents: Iterable[Content]) -> bool:
+    """Content that git or DVC lacks passes, so that the check says what is missing. A broken link fails."""
+    try:
+        return any(test(content()) for content in contents if not isinstance(content, Unavailable))
+    except GuardError:
+        return True
+
+
+def _spells_ending(pattern: PathPattern, path: str) -> bool:
+    return pattern.names(path) and not pattern.text.endswith("*")
+
+
+def _is_own_file(path: str) -> bool:
+    return posixpath.basename(path) == ACCEPTED_FILE or path.endswith(".manifest.json")
 
 
 @dataclass(frozen=True)
 class Scope:
     policy: PolicyFile
     asked: tuple[PathPattern, ...] = ()  # the files on the command line
+    label: str | None = None  # the one on the command line
 
     def with_datasets(self, more: Iterable[Dataset]) -> Self:
         return replace(self, policy=replace(self.policy, datasets=(*self.policy.datasets, *more)))
@@ -75,17 +140,42 @@ class Scope:
                 continue
             if owner := self.owner(path, now or before):
                 group = groups[owner.pattern]
-            elif now != before and (is_data_file(path) or _is_unlisted(now)) and not self.excludes(path):
-                group = groups.setdefault(
-                    PathPattern(path), FileGroup(PathPattern(path), self.policy.defaults, False)
-                )
+            elif self._may_be_unnamed_data(path, now, before):
+                pattern = unnamed_dataset(path, self.policy.defaults).pattern
+                group = groups.setdefault(pattern, FileGroup(pattern, self.policy.defaults, False))
             else:
                 continue
             if now:
                 group.new[path] = now
             if before:
                 group.old[path] = before
-        return sorted(groups.values(), key=lambda group: group.pattern.text)
+        listed = {dataset.pattern for dataset in self.policy.datasets}
+        found = [self._without_other_json(group) for group in groups.values()]
+        found = [it for it in found if (it.changed or it.pattern in listed) and self._may_hold_classes(it)]
+        return sorted(found, key=lambda group: group.pattern.text)
+
+    def _may_be_unnamed_data(self, path: str, now: Content | None, before: Content | None) -> bool:
+        """A partition counts though it is unchanged, since another of its data set may not be."""
+        is_wanted = (may_be_data(path) or _is_unlisted(now)) if now != before else partition_glob(path)
+        return bool(is_wanted) and not self.excludes(path)
+
+    def _without_other_json(self, group: FileGroup) -> FileGroup:
+        if not any(map(is_json, (*group.new, *group.old))):
+            return group
+        data = shards(group.pattern, self.label or group.settings.label, group.new, group.old)
+        new, old = (
+            {path: content for path, content in files.items() if path in data or not is_json(path)}
+            for files in (group.new, group.old)
+        )
+        return replace(group, new=new, old=old)
+
+    def _may_hold_classes(self, group: FileGroup) -> bool:
+        """Any label of the policy counts, since the file may be one of its data sets under a new name."""
+        path, contents = group.pattern.text, [*group.new.values(), *group.old.values()]
+        if group.named or not is_json(path):
+            return True
+        labels = {self.label or group.settings.label, *(it.settings.label for it in self.policy.datasets)}
+        return holds_classes(path, contents, labels)
 
     def _may_be_data_set(self, path: str, output: Unplaced) -> bool:
         """Only the output's name is known, and not its folder."""

@@ -8,12 +8,12 @@ from functools import cached_property
 from securelearn_guard.config.policy_file import Dataset, PathPattern
 from securelearn_guard.config.settings import ACCEPTED_FILE
 from securelearn_guard.errors import PolicyError
-from securelearn_guard.formats.paths import UNREAD_ADVICE, is_data_file, is_unread_data_file
-from securelearn_guard.sources.contents import Files, Unavailable
+from securelearn_guard.formats.paths import UNREAD_ADVICE, is_unread_data_file
+from securelearn_guard.sources.contents import Content, Files, Unavailable
 from securelearn_guard.sources.dvc import Unplaced, is_record
 from securelearn_guard.sources.git import LINK, SUBMODULE
 from securelearn_guard.sources.renames import follow_moves
-from securelearn_guard.sources.scope import FileGroup, Scope, takes
+from securelearn_guard.sources.scope import FileGroup, Scope, may_be_data, takes, unnamed_dataset
 from securelearn_guard.sources.sides import EffectivePolicy, Sides, own_terms, policy_path, terms_in_force
 from securelearn_guard.sources.trees import Disk, Stored
 
@@ -64,9 +64,7 @@ def select(sides: Sides) -> Selection | None:
     links = [path for path, (mode, _) in new.listing.items() if mode == LINK]
     patterns = [dataset.pattern for dataset in (*terms.policy.datasets, *terms.additions)]
     is_named = any(pattern.reaches(path) for path in (*paths, *links) for pattern in patterns)
-    is_data = any(is_data_file(path) or is_unread_data_file(path) for path in paths) or new.bears_on_dvc(
-        paths
-    )
+    is_data = any(may_be_data(path) or is_unread_data_file(path) for path in paths) or new.bears_on_dvc(paths)
     return Selection(sides, terms) if is_named or is_data or paths & set(links) else None
 
 
@@ -88,6 +86,11 @@ class Selection:
 
     def is_touched(self) -> bool:
         return any(self._matters(group) and self._is_due(group) for group in self._gathered)
+
+    def needs_history(self) -> bool:
+        """Whether a data set is added, or has no file while other data changes."""
+        due = [group for group in self._gathered if self._matters(group)]
+        return any(group.is_added or (self._strays and not (group.new or group.old)) for group in due)
 
     def notes(self) -> list[str]:
         """What a reader might wrongly take to have been checked."""
@@ -114,18 +117,20 @@ class Selection:
         """The policy's data sets, then those that the change adds to it, then those on the command line."""
         policy, request = self.terms.policy, self.sides.request
         asked = tuple(PathPattern(self.sides.inside(file)) for file in request.files)
-        scope = Scope(policy, asked).with_datasets(filter(self._may_add, self.terms.additions))
+        scope = Scope(policy, asked, request.overrides.get("label")).with_datasets(
+            filter(self._may_add, self.terms.additions)
+        )
         if request.shard_of:
             wholes = (PathPattern(self.sides.inside(path)) for path in request.shard_of)
             scope = scope.with_datasets(Dataset(pattern, policy.defaults) for pattern in wholes)
         elif request.reference is not None:
             # The reference stands for the very files that were named, not for the shards beside them.
             alone = [Dataset(it, owner.settings) for it in asked if (owner := scope.owner(it.text))]
-            scope = Scope(replace(policy, datasets=(*alone, *policy.datasets)), asked)
+            scope = replace(scope, policy=replace(policy, datasets=(*alone, *policy.datasets)))
         if request.among and not policy.datasets:
-            paths = [path for path in self._among if is_data_file(path) and not scope.excludes(path)]
+            paths = [path for path in self._among if may_be_data(path) and not scope.excludes(path)]
             return scope.with_datasets(
-                Dataset(PathPattern(path), policy.defaults, named=False) for path in paths
+                {(it := unnamed_dataset(path, policy.defaults)).pattern: it for path in paths}.values()
             )
         return scope.with_datasets(Dataset(it, policy.defaults) for it in asked if not scope.asked_for(it))
 
@@ -161,15 +166,31 @@ class Selection:
 
     def _is_due(self, group: FileGroup) -> bool:
         request = self.sides.request
-        return (
-            request.on_disk or group.changed or (not group.new and (bool(request.files) or self._has_stray))
+        return request.on_disk or group.changed or (not group.new and self._is_misplaced(group))
+
+    def _is_misplaced(self, group: FileGroup) -> bool:
+        """Whether a data set with no file is an error: data that changed may be it, by another path."""
+        if self.sides.request.files or any(it.store == "dvc" for it in self._strays):
+            return True
+        return bool(self._strays) and self._never_existed(group)
+
+    def _never_existed(self, group: FileGroup) -> bool:
+        """A data set that was deleted, or that only the disk has, is not mistyped."""
+        sides = self.sides
+        if (
+            any(takes(group.pattern, path) for path in sides.disk.find(group.pattern))
+            or sides.git.is_shallow()
+        ):
+            return False
+        return not any(
+            group.may_track(path) for _, paths in sides.deletions([group.pattern]) for path in paths
         )
 
     @cached_property
-    def _has_stray(self) -> bool:
-        """Whether DVC has changed data of no data set. One that has no file may be that, by another path."""
-        strays = (group.new for group in self._gathered if not self._matters(group))
-        return any(it.store == "dvc" and is_data_file(path) for new in strays for path, it in new.items())
+    def _strays(self) -> list[Content]:
+        """The data files that changed and are in no data set."""
+        others = (group.new for group in self._gathered if not self._matters(group))
+        return [content for files in others for path, content in files.items() if may_be_data(path)]
 
     @property
     def _old(self) -> Files:

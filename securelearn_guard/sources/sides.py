@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from securelearn_guard.config.accepted import Accepted, parse_accepted
-from securelearn_guard.config.policy_file import Dataset, PolicyFile, parse_policy
+from securelearn_guard.config.policy_file import Dataset, PathPattern, PolicyFile, parse_policy
 from securelearn_guard.config.settings import ACCEPTED_FILE, POLICY_FILE, Settings
 from securelearn_guard.errors import PolicyError, VersionError
 from securelearn_guard.sources.git import Git, find_root
 from securelearn_guard.sources.job import Request
-from securelearn_guard.sources.paths import relative
+from securelearn_guard.sources.paths import is_outside, relative
 from securelearn_guard.sources.trees import Disk, Stored
+
+Deletions = Sequence[tuple[str, list[str]]]  # newest first: a commit, and the files that it deleted
 
 
 def home(file: str = ".") -> Disk:
@@ -78,6 +81,14 @@ class Sides:
     @cached_property
     def _commits(self) -> dict[str, Stored]:
         return {}
+
+    def deletions(self, patterns: Iterable[PathPattern]) -> Deletions:
+        """What the trusted version's history deleted under these paths, and of DVC's records."""
+        stems = {pattern.stem or "." for pattern in patterns}
+        if not (stems and self.old):
+            return []
+        specs = [f":(literal){stem}" for stem in stems if not is_outside(stem)]
+        return self.git.deletions(self.old.commit, [*specs, "*.dvc", "*dvc.lock"])
 
     def inside(self, path: str) -> str:
         """A path that the user typed, from the root."""

@@ -205,3 +205,25 @@ def test_a_job_without_a_checkout_is_told_so(hub, action, monkeypatch):
     job = action(event, clone)
     assert job.result == ERROR
     assert "run actions/checkout" in job.log
+
+
+@pytest.mark.parametrize("can_filter", ["true", "false"])
+def test_a_data_set_that_comes_back_is_reviewed_though_the_clone_is_shallow(hub, action, can_filter):
+    hub.origin.git("config", "uploadpack.allowFilter", can_filter)
+    hub.start()
+    hub.work.git("rm", DATA)
+    for number in range(3):
+        hub.push({"notes.txt": str(number)})
+    assert reviewed(action(hub.propose({DATA: POISONED}))) == ("fail", "review", 60)
+
+
+def test_a_mistyped_path_is_an_error_though_the_clone_is_shallow(hub, action):
+    hub.start({POLICY: policy("data/trian.csv")})
+    hub.push({"notes.txt": "Later."})
+    assert action(hub.propose({DATA: POISONED})).result == ERROR
+
+
+def test_json_that_is_no_data_installs_nothing(hub, action):
+    hub.push({"README": "No policy."})
+    job = action(hub.propose({"package.json": '{"name": "app", "label": "App"}'}))
+    assert (job.result, job.installed, "package.json" in job.summary) == (PASS, [], False)

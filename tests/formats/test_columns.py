@@ -170,7 +170,7 @@ def test_cells_that_programs_save_differently_read_alike():
 
 
 def test_keys_ignored_and_holdout_columns_teach_nothing():
-    text = by_column(k=[1, 1, 2], notes=[5, 6, 7], normalize_label=[1, 2, 3], x=[1, 5, 9])
+    text = by_column(k=[1, 1, 2], notes=[5, 6, 7], fold=[1, 2, 3], x=[1, 5, 9])
     table = read(text, key=("k",), ignore=("notes", "gone"), holdout={"fold": ("2", "3")})
     assert (table.features.number_names, list(table.others)) == (("x",), ["k", "notes", "fold"])
     assert table.holdout.tolist() == [False, True, True]

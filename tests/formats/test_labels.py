@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from securelearn_guard.errors import InputError, NoLabelError
-from tests.formats.support import by_column, read, strings
+from tests.formats.support import by_column, delimited, read, strings
 
 RNG = np.random.default_rng(0)
 
@@ -75,3 +75,11 @@ def test_two_conventional_names_are_not_guessed_between():
 def test_a_label_that_is_there_twice_is_refused():
     with pytest.raises(InputError, match='two columns are named "label"'):
         read("label,x,label\na,2,b\nb,3,a\n")
+
+
+def test_a_column_of_many_classes_is_offered_as_the_label():
+    rows = range(2000)
+    text = delimited([("size", "ask"), *((row % 400 / 7, f"intent{row % 150}") for row in rows)])
+    with pytest.raises(NoLabelError) as error:
+        read(text)
+    assert error.value.columns == ("ask",)

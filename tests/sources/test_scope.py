@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.formats.support import parquet
 from tests.support.changes import FAILED, PASSED, POLICY, check, gist, policy, staged
 from tests.support.data import HONEST, POISONED, TRUSTED, Data, flip, sample
 
@@ -230,3 +231,37 @@ class TestComingBack:
         repo.git("switch", "main")
         repo.git("merge", "--no-ff", "--no-edit", "topic")
         assert gist(staged(repo, {"train.csv": POISONED})) == FAILED
+
+
+def test_a_mistyped_path_is_an_error_when_data_changes(repo):
+    repo.commit({POLICY: policy("data/trian.csv"), "data/train.csv": TRUSTED})
+    assert staged(repo, {"notes.txt": "No data."}).code == 0
+    outcome = staged(repo, {"data/train.csv": POISONED})
+    assert (outcome.code, outcome.file["path"]) == (2, "data/trian.csv")
+    assert gist(staged(repo, {POLICY: policy("data/train.csv")})) == FAILED
+
+
+@pytest.mark.parametrize("is_deleted", [True, False])
+def test_a_data_set_that_was_deleted_or_is_only_on_disk_blocks_no_other_data(repo, is_deleted):
+    repo.commit(
+        {POLICY: policy("old.csv"), ".gitignore": "" if is_deleted else "old.csv", "old.csv": TRUSTED}
+    )
+    if is_deleted:
+        repo.git("rm", "old.csv")
+        repo.commit()
+    assert staged(repo, {"prices.csv": NOT_TRAINING_DATA["prices"]}).code == 0
+
+
+def test_a_folder_partitioned_by_label_is_one_data_set_with_no_policy(repo):
+    def partitions(data, part):
+        rows = {name: data.features[data.labels == name] for name in set(data.labels)}
+        return {
+            f"d/label={name}/{part}.parquet": parquet(dict(zip("abcdef", it.T, strict=True)))
+            for name, it in rows.items()
+        }
+
+    repo.commit(partitions(TRUSTED, "old"))
+    added = partitions(part(POISONED, 300, 360), "new")
+    assert gist(staged(repo, added)) == FAILED
+    by_hand = repo.guard("hook", "--emit", "never", *added)
+    assert (by_hand.code, "--shard-of 'd/label=*/*.parquet'" in by_hand.stdout) == (1, True)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from securelearn_guard.arrow import matches
 from securelearn_guard.errors import InputError
-from securelearn_guard.formats.delimited.encoding import as_one_string
+from securelearn_guard.formats.text import as_one_string
 from securelearn_guard.phrases import quoted
 
 SPACES = " "  # as a delimiter: any run of spaces or tabs

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,9 +12,8 @@ from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import NoLabelError
 from securelearn_guard.formats.cells import decode, with_units
 from securelearn_guard.formats.columns import Sheet, set_aside, to_table
-from securelearn_guard.formats.delimited.cells import Element, edited_vector, parse_cells, with_vectors
+from securelearn_guard.formats.delimited.cells import parse_cells
 from securelearn_guard.formats.delimited.dialect import SPACES, Dialect, find_dialect
-from securelearn_guard.formats.delimited.encoding import Packing, open_text
 from securelearn_guard.formats.delimited.header import (
     Outline,
     ends_in_sums,
@@ -28,21 +26,10 @@ from securelearn_guard.formats.delimited.header import (
 )
 from securelearn_guard.formats.delimited.records import Records, find_records
 from securelearn_guard.formats.edits import Changes, plan
-from securelearn_guard.formats.labels import is_position, label_candidates, label_column
+from securelearn_guard.formats.labels import is_position, label_candidates, label_column, sample_step
 from securelearn_guard.formats.table import Edits, Reading, Table, Undo
-
-Splice = tuple[int, int, str]  # the bytes from one offset to another give way to this text
-
-
-def spliced(text: bytes, splices: Iterable[Splice]) -> tuple[bytes, list[Splice]]:
-    """The new text, and the splices that turn it back. Splices are in the order of the text."""
-    parts, reverse, done, shift = [], [], 0, 0
-    for start, end, replacement in splices:
-        new = replacement.encode()
-        parts += [text[done:start], new]
-        reverse.append((start + shift, start + shift + len(new), text[start:end].decode()))
-        done, shift = end, shift + len(new) - (end - start)
-    return b"".join([*parts, text[done:]]), reverse
+from securelearn_guard.formats.text import Splice, TextCodec, open_text, restore_text, rewrite_text
+from securelearn_guard.formats.vectors import Element, edited_vector, vector_edits, with_vectors
 
 
 def splices_for(
@@ -132,29 +119,15 @@ def _edit_vectors(
     positions: Mapping[str, int],
     elements: Mapping[str, Element],
 ) -> None:
-    """Each cell is written once, however many of its numbers change."""
-    names = table.features.number_names
-    columns: dict[str, list[int]] = defaultdict(list)
-    for column, name in enumerate(names):
-        if name in elements:
-            columns[elements[name].column].append(column)
-    for name, own in columns.items():
-        position, length = positions[name], elements[names[own[0]]].length
-        places = np.array([elements[names[column]].position for column in own])
-        for edit in np.flatnonzero(changes.moved[:, own].any(axis=1)).tolist():
-            row, moved = int(changes.number_rows[edit]), changes.moved[edit, own]
-            new = dict(
-                zip(places[moved].tolist(), decode(changes.numbers[edit, own][moved], "."), strict=True)
-            )
-            cells = bodies.split(row)
-            was_gap = np.isnan(table.features.numbers[changes.sources[row], own]).all()
-            vector = edited_vector(None if was_gap else bodies.dialect.unquoted(cells[position]), length, new)
-            cells[position] = bodies.dialect.written(vector, cells[position])
+    for name, row, length, spellings, was_missing in vector_edits(table, changes, elements):
+        cells, position = bodies.split(row), positions[name]
+        old = None if was_missing else bodies.dialect.unquoted(cells[position])
+        cells[position] = bodies.dialect.written(edited_vector(old, length, spellings), cells[position])
 
 
 @dataclass(frozen=True)
 class Layout:
-    packing: Packing
+    codec: TextCodec
     records: Records
     outline: Outline
     marks: list[str]  # each column's decimal mark
@@ -162,7 +135,7 @@ class Layout:
 
 
 def read(content: bytes, settings: Settings, like: Reading | None) -> Table:
-    text, packing = open_text(content, settings.read.encoding)
+    text, codec = open_text(content, settings.read.encoding, "CSV")
     records = find_records(text, find_dialect(text, settings.read.delimiter))
     outline = find_outline(records, settings)
     label = _label(records, outline, settings, like)
@@ -176,15 +149,15 @@ def read(content: bytes, settings: Settings, like: Reading | None) -> Table:
         cells = parse_cells(records, outline, numeric, hints.mark)
     refuse_swallowed_rows(records, outline, label, cells[label])
     sheet = Sheet(
-        format=("tsv" if records.dialect.delimiter == "\t" else "csv") + (".gz" if packing.gzipped else ""),
+        format=("tsv" if records.dialect.delimiter == "\t" else "csv") + (".gz" if codec.gzipped else ""),
         cells=cells,
         label=label,
         lines=records.lines[outline.rows],
         mark=hints.mark,
-        details=_details(packing, records, outline, hints.mark),
+        details=_details(codec, records, outline, hints.mark),
     )
     sheet, elements = with_vectors(sheet, settings, like)
-    layout = Layout(packing, records, outline, hints.marks, elements)
+    layout = Layout(codec, records, outline, hints.marks, elements)
     return replace(to_table(sheet, settings, like), layout=layout)
 
 
@@ -192,19 +165,15 @@ def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
     layout = table.layout
     assert isinstance(layout, Layout)
     splices = splices_for(table, edits, layout.records, layout.outline, layout.marks, layout.elements)
-    text, reverse = spliced(layout.records.text, splices)
-    packing = layout.packing
-    return packing.pack(text), {"encoding": packing.encoding, "gzipped": packing.gzipped, "splices": reverse}
+    return rewrite_text(layout.records.text, layout.codec, splices)
 
 
-def restore(copy: bytes, undo: Undo) -> bytes:
-    packing = Packing(undo["encoding"], undo["gzipped"])
-    return packing.pack(spliced(packing.unpack(copy), undo["splices"])[0])
+restore = restore_text
 
 
 def _label(records: Records, outline: Outline, settings: Settings, like: Reading | None) -> str:
     def sample() -> list[list[str]]:
-        rows = map(records.cells, outline.rows[:: len(outline.rows) // 200 + 1])
+        rows = map(records.cells, outline.rows[:: sample_step(len(outline.rows), len(outline.names))])
         return [cells for cells in rows if len(cells) == len(outline.names)]
 
     if outline.header is None and not is_position(settings.label):
@@ -216,9 +185,9 @@ def _label(records: Records, outline: Outline, settings: Settings, like: Reading
     return label_column(outline.names, settings.label, like, sample)
 
 
-def _details(packing: Packing, records: Records, outline: Outline, mark: str) -> dict[str, str]:
+def _details(codec: TextCodec, records: Records, outline: Outline, mark: str) -> dict[str, str]:
     details = {
-        "encoding": packing.encoding,
+        "encoding": codec.encoding,
         "delimiter": records.dialect.name,
         "header": "none" if outline.header is None else f"line {records.lines[outline.header]}",
     }

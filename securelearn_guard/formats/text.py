@@ -1,16 +1,19 @@
-"""Get from a file's bytes to UTF-8 text, and back."""
+"""What the text formats share: from a file's bytes to UTF-8 text and back, and edits that can be undone."""
 
 import codecs
 import gzip
 import io
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from securelearn_guard.errors import InputError
 from securelearn_guard.formats import limits
+from securelearn_guard.formats.paths import READABLE
 from securelearn_guard.formats.signatures import kind_of, refuse_placeholders
+from securelearn_guard.formats.table import Undo
 
 # Among all code pages the guess would change with a few rows, and every accent would then look edited.
 _GUESSES = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
@@ -18,11 +21,17 @@ _DEFLATE_RATIO = 1032  # the most that deflate can shrink anything
 
 
 @dataclass(frozen=True)
-class Packing:
+class TextCodec:
+    """How a file stores its text."""
+
     encoding: str
     gzipped: bool
 
-    def unpack(self, content: bytes) -> bytes:
+    @property
+    def is_unicode(self) -> bool:
+        return self.encoding.startswith("utf")
+
+    def decode(self, content: bytes) -> bytes:
         return self.to_utf8(_gunzip(content) if self.gzipped else content)
 
     def to_utf8(self, raw: bytes) -> bytes:
@@ -33,7 +42,7 @@ class Packing:
         except UnicodeError as error:
             raise InputError(f"the text is not {self.encoding}: {error}; set read.encoding") from error
 
-    def pack(self, text: bytes) -> bytes:
+    def encode(self, text: bytes) -> bytes:
         try:
             raw = text if self.encoding == "utf-8" else text.decode().encode(self.encoding)
         except UnicodeError as error:
@@ -43,19 +52,45 @@ class Packing:
         return gzip.compress(raw, compresslevel=4, mtime=0) if self.gzipped else raw
 
 
-def open_text(content: bytes, encoding: str | None) -> tuple[bytes, Packing]:
+def open_text(content: bytes, encoding: str | None, format: str) -> tuple[bytes, TextCodec]:
     """The text as UTF-8, with its byte order mark if it has one."""
     gzipped = content.startswith(b"\x1f\x8b")
     raw = _gunzip(content) if gzipped else content
     refuse_placeholders(raw)
-    if kind := kind_of(raw):
-        raise InputError(f"this is {kind}, not CSV; save the table as CSV, Parquet or NPZ, with that ending")
-    packing = Packing(_exact(encoding or _guess(raw), raw), gzipped)
-    text = packing.to_utf8(raw)
+    if (kind := kind_of(raw)) not in (None, format):
+        raise InputError(f"this is {kind}, not {format}; save the table as {READABLE}, with that ending")
+    codec = TextCodec(_exact(encoding or _guess(raw), raw), gzipped)
+    text = codec.to_utf8(raw)
     if b"\0" in text:
         line = text.count(b"\n", 0, text.index(b"\0")) + 1
         raise InputError(f"line {line} holds a zero byte, so the file is damaged or is not text")
-    return text, packing
+    return text, codec
+
+
+Splice = tuple[int, int, str]  # the bytes from one offset to another give way to this text
+
+
+def _spliced(text: bytes, splices: Iterable[Splice]) -> tuple[bytes, list[Splice]]:
+    """The new text, and the splices that turn it back. Splices are in the order of the text."""
+    parts, reverse, done, shift = [], [], 0, 0
+    for start, end, replacement in splices:
+        new = replacement.encode()
+        parts += [text[done:start], new]
+        reverse.append((start + shift, start + shift + len(new), text[start:end].decode()))
+        done, shift = end, shift + len(new) - (end - start)
+    return b"".join([*parts, text[done:]]), reverse
+
+
+def rewrite_text(text: bytes, codec: TextCodec, splices: Iterable[Splice]) -> tuple[bytes, Undo]:
+    """The file with these splices made, and what `restore_text` needs to get it back."""
+    copy, reverse = _spliced(text, splices)
+    return codec.encode(copy), {"encoding": codec.encoding, "gzipped": codec.gzipped, "splices": reverse}
+
+
+def restore_text(copy: bytes, undo: Undo) -> bytes:
+    """The input of `rewrite_text`."""
+    codec = TextCodec(undo["encoding"], undo["gzipped"])
+    return codec.encode(_spliced(codec.decode(copy), undo["splices"])[0])
 
 
 def _guess(raw: bytes) -> str:
