@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from securelearn_guard.cli.outputs import ENDINGS, OutputFolder, Outputs, beside, html_report, refuse_inputs
 from securelearn_guard.errors import InputError, OutputError
 from securelearn_guard.files import Readers, Transaction, sha256, write_atomically
-from securelearn_guard.formats.paths import is_data_file
+from securelearn_guard.formats.paths import is_data_file, is_json
 from securelearn_guard.report.render import Context
 from securelearn_guard.sources import dvc
 from securelearn_guard.sources.job import Job
@@ -37,7 +37,7 @@ def refuse_unfit_target(target: Path, job: Job) -> None:
     if len(job.shards) != 1 and job.focus is None:
         raise OutputError(f"{job.path} has {len(job.shards)} shards; name one, or leave out --output")
     ending = Path(job.focus or job.shards[0].path).suffix
-    if is_data_file(target.name) and target.suffix.lower() != ending.lower():
+    if (is_data_file(target.name) or is_json(target.name)) and target.suffix.lower() != ending.lower():
         raise OutputError(f"a copy keeps its input's format, so {target} should end in {ending}")
     paths = beside(target)
     for path in paths.values():

@@ -15,7 +15,8 @@ from securelearn_guard.cli.outputs import emit, refuse_inputs
 from securelearn_guard.config.settings import ACCEPTED_FILE, POLICY_FILE
 from securelearn_guard.errors import GuardError, OutputError
 from securelearn_guard.files import Readers, write_atomically
-from securelearn_guard.formats.paths import is_data_file
+from securelearn_guard.formats.json.probe import starts_as_records
+from securelearn_guard.formats.paths import is_data_file, is_json
 from securelearn_guard.report.render import FORMATS, Context, render
 from securelearn_guard.result import FileResult, Notice
 from securelearn_guard.sources.job import Job, Request
@@ -115,7 +116,7 @@ def left_alone(jobs: Sequence[Job], results: Sequence[FileResult]) -> list[str]:
 def shard_words(jobs: Sequence[Job], request: Request) -> tuple[str, ...]:
     """A suggested command names one shard, which must be judged with the folder or glob that was typed."""
     typed = set(map(Path, request.files)) - set(map(Path, request.shard_of))
-    wholes = [job.path for job in jobs if len(job.shards) > 1 and Path(job.path) in typed]
+    wholes = [job.path for job in jobs if len(job.shards) > 1 and (job.guessed or Path(job.path) in typed)]
     return tuple(word for path in wholes if not Path(path).is_file() for word in ("--shard-of", path))
 
 
@@ -129,8 +130,12 @@ def _refuse_clashes(targets: list[Path], inputs: list[Path]) -> None:
         raise click.UsageError("two reports cannot go to one file")
     for target in targets:
         refuse_inputs(target, inputs)
-        if is_data_file(target.name) and target.exists():
+        if target.exists() and _holds_data(target):
             raise OutputError(f"{target} is a data file, which no report may replace; choose another name")
+
+
+def _holds_data(file: Path) -> bool:
+    return is_data_file(file.name) or (is_json(file.name) and starts_as_records(file.read_bytes()))
 
 
 def check_jobs(

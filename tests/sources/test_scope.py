@@ -264,4 +264,4 @@ def test_a_folder_partitioned_by_label_is_one_data_set_with_no_policy(repo):
     added = partitions(part(POISONED, 300, 360), "new")
     assert gist(staged(repo, added)) == FAILED
     by_hand = repo.guard("hook", "--emit", "never", *added)
-    assert (by_hand.code, "--shard-of 'd/label=*/*.parquet'" in by_hand.stdout) == (1, True)
+    assert (by_hand.code, '--shard-of "d/label=*/*.parquet"' in by_hand.stdout) == (1, True)
