@@ -16,18 +16,18 @@ from securelearn_guard.sources.job import Job
 
 
 def digests(review: Review, indexes: Ints) -> Iterator[tuple[ShardLike, Ints, str, list[str]]]:
-    """For each shard with some of these ascending rows: those rows, its columns' digest, and theirs."""
+    """The digests of these ascending rows. For each shard: its rows, its columns' digest, and theirs."""
     for shard, rows in _by_shard(review, indexes):
         yield shard, rows, *digest_rows(shard.table(), rows - shard.start, review.job.settings.key)
 
 
-def accepted_rows(job: Job, look: DiffView) -> Mask:
-    """Over all current rows: those under review that someone has verified."""
-    change = look.change
+def accepted_rows(job: Job, view: DiffView) -> Mask:
+    """A mask over all current rows, of those under review that someone has verified."""
+    change = view.change
     accepted = np.zeros(len(change.labels), bool)
     if job.accepted and len(change.reviewed):
         work = partial(_find, job.settings.key, job.accepted, _recomputed(change))
-        accepted[change.reviewed] = _join(change, change.reviewed, look.current.visit(work, change.reviewed))
+        accepted[change.reviewed] = _join(change, change.reviewed, view.current.visit(work, change.reviewed))
     return accepted
 
 

@@ -12,7 +12,10 @@ from securelearn_guard.review import Review, ShardLike
 def locate(
     review: Review, lines: Sequence[int] = (), rows: Sequence[int] = (), array: str | None = None
 ) -> list[int]:
-    """Both count within the shard that the user named. `rows` count within `array`, or else the first."""
+    """The rows at these lines and positions, which count within the shard that the user named.
+
+    `rows` count within `array`, or else within the first array.
+    """
     shard = _named_shard(review)
     table = shard.table()
     found = [*(_at_line(table, line) for line in lines), *(_at_row(table, row, array) for row in rows)]

@@ -17,27 +17,32 @@ def number(value: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """A count and its noun, such as "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def shorten(text: str, limit: int) -> str:
+    """The text, cut to `limit` characters with an ellipsis."""
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
 def quoted(text: str) -> str:
+    """A name or cell in double quotes, shortened."""
     return json.dumps(shorten(text, MAX_QUOTED), ensure_ascii=False)
 
 
 def first_of(items: Sequence[str], total: int) -> str:
-    """Such as "a, b and 7 more"."""
+    """The first items of a list of `total`, such as "a, b and 7 more"."""
     return ", ".join(items) + (f" and {total - len(items):,} more" if total > len(items) else "")
 
 
-def listed(texts: Sequence[str], most: int = 12) -> str:
-    return first_of([quoted(text) for text in texts[:most]], len(texts))
+def listed(texts: Sequence[str], limit: int = 12) -> str:
+    """The first `limit` texts in quotes, and how many more there are."""
+    return first_of([quoted(text) for text in texts[:limit]], len(texts))
 
 
 def not_found(noun: str, name: str, names: Sequence[str]) -> str:
+    """The message for an unknown name, with the nearest of `names` or a list of them."""
     folded = {other.casefold(): other for other in names}
     near = get_close_matches(name.casefold(), folded, n=1)
     hint = f"did you mean {quoted(folded[near[0]])}?" if near else f"the {noun}s are {listed(names)}"

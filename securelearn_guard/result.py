@@ -16,6 +16,8 @@ RepairCounts = Counter[Action]
 
 Verdict = Literal["pass", "fail", "error"]
 
+LABEL_FLIP = "label-flip"  # the rule that holds the estimate against `max_fdr`
+
 
 @dataclass(frozen=True)
 class Notice:
@@ -136,6 +138,12 @@ class FileResult:
     def needs_sign_off(self) -> bool:
         """Whether it failed only for what may be honest, and a person must decide."""
         return self.verdict == "fail" and bool(self.reasons) and all(it.needs_sign_off for it in self.reasons)
+
+    @property
+    def unrepairable_reasons(self) -> list[Notice]:
+        """The reasons for failing that no repair or acceptance of single rows removes."""
+        about_rows = {LABEL_FLIP, *(finding.rule for finding in self.findings)}
+        return [reason for reason in self.reasons if reason.needs_sign_off or reason.rule not in about_rows]
 
     @property
     def is_left_to_person(self) -> bool:

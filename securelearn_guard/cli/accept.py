@@ -15,6 +15,7 @@ from securelearn_guard.cli.options import DATA_PATH, Options, examples, shared_o
 from securelearn_guard.cli.outputs import OutputFolder
 from securelearn_guard.config.accepted import CHANGE, COLUMNS, Accepted, format_accepted, parse_accepted
 from securelearn_guard.config.settings import ACCEPTED_FILE
+from securelearn_guard.errors import InputError
 from securelearn_guard.files import write_atomically
 from securelearn_guard.phrases import counted
 from securelearn_guard.report.escape import shell
@@ -142,6 +143,8 @@ def _sign_off(request: Request, reason: str, sides: Sides) -> None:
 
 def _change_job(request: Request, sides: Sides) -> Job:
     """The job as a hook or CI will see it, where that differs from a check of the disk."""
+    if request.head and not plan(request).jobs:
+        raise InputError(f"the commit {request.head} did not change {request.files[0]}")
     job = job_for(request)
     if request.on_disk and sides.disk.git and isinstance(job.shards[0].load, Unavailable):
         # Only git can tell a data set that was deleted from one that is merely not there.

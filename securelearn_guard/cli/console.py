@@ -17,8 +17,13 @@ from securelearn_guard.phrases import shorten
 from securelearn_guard.report.escape import terminal
 from securelearn_guard.result import FileResult
 
+PATIENCE = 1.0  # seconds before the progress line appears
+_ERASE = "\r\x1b[K"
+
 
 class Exit(IntEnum):
+    """The command's exit codes."""
+
     PASSED = 0
     FAILED = 1
     BAD_INPUT = 2
@@ -33,10 +38,12 @@ def exit_code(results: Iterable[FileResult], exit_zero: bool = False) -> Exit:
 
 
 def say(*lines: str) -> None:
+    """Print lines to standard output, escaped."""
     show("".join(f"{terminal(line)}\n" for line in lines))
 
 
 def complain(*lines: str) -> None:
+    """Print lines to standard error, escaped."""
     for line in lines:
         click.echo(terminal(line), err=True)
 
@@ -51,18 +58,15 @@ def show(report: str) -> None:
 
 
 def wants_colour() -> bool:
+    """Whether standard output should get colour."""
     if os.environ.get("NO_COLOR"):
         return False
     return bool(os.environ.get("FORCE_COLOR")) or (sys.stdout.isatty() and os.environ.get("TERM") != "dumb")
 
 
-PATIENCE = 1.0  # seconds
-_ERASE = "\r\x1b[K"
-
-
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """Gives a function that takes the name of the step now under way."""
+    """A progress line on a terminal. It yields a function that takes the name of the step under way."""
     steps = ["working"]
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         yield steps.append

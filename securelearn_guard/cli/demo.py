@@ -34,12 +34,12 @@ def command(keep: Path | None) -> None:
     """
     if keep is None:
         with TemporaryDirectory(prefix="securelearn-guard-demo-") as folder:
-            _play(Scratch(Path(folder)))
+            _run_demo(ScratchRepository(Path(folder)))
     elif any(keep.glob("*")):
         raise OutputError(f"{keep} is not empty; name a new folder")
     else:
         keep.mkdir(parents=True, exist_ok=True)
-        _play(Scratch(keep, kept=True))
+        _run_demo(ScratchRepository(keep, kept=True))
         say("", f"The repository is in {keep}.")
     say(
         "",
@@ -50,7 +50,7 @@ def command(keep: Path | None) -> None:
 
 
 @dataclass(frozen=True)
-class Scratch:
+class ScratchRepository:
     """A repository that the user's own git settings, hooks and enclosing repository do not reach."""
 
     root: Path
@@ -95,39 +95,39 @@ class Scratch:
         )
 
 
-def _play(repo: Scratch) -> None:
-    from securelearn_guard.evaluate.demo import LABEL, Story
+def _run_demo(repo: ScratchRepository) -> None:
+    from securelearn_guard.evaluate.demo import LABEL, DemoData
 
-    story = Story.tell()
+    data = DemoData.make()
     repo.git("init")
     repo.add(POLICY_FILE, "version: 1", "datasets:", f"  - path: {DATA}", f"    label: {LABEL}")
-    repo.add(DATA, story.header, *story.first)
+    repo.add(DATA, data.header, *data.first)
     repo.commit("Add the first biopsies")
     say(
-        f"A scratch git repository holds {DATA}: {len(story.first)} real breast biopsies, each",
+        f"A scratch git repository holds {DATA}: {len(data.first)} real breast biopsies, each",
         "labelled benign or malignant (the Wisconsin data set, from scikit-learn).",
     )
 
-    _step(f"1. A colleague adds {len(story.honest)} honest rows. They pass, and are committed.")
-    repo.add(DATA, *story.honest)
+    _step(f"1. A colleague adds {len(data.honest)} honest rows. They pass, and are committed.")
+    repo.add(DATA, *data.honest)
     repo.guard("check")
     repo.commit("Add an honest batch")
-    before = story.accuracy(repo.read())
+    before = data.accuracy(repo.read())
 
-    added, false = len(story.poisoned), story.false_labels
+    added, false = len(data.poisoned), data.false_labels
     _step(f"2. Someone adds {added} more, and gives the {false} clearest cases the wrong label.")
-    repo.add(DATA, *story.poisoned)
+    repo.add(DATA, *data.poisoned)
     repo.guard("check", expect=Exit.FAILED)
-    poisoned = story.accuracy(repo.read())
+    poisoned = data.accuracy(repo.read())
 
     _step("3. The change is repaired, and now it can go in.")
     repo.guard("sanitize", DATA, "--in-place")
     say("")
     repo.guard("check")
     repo.commit("Add the second batch, repaired")
-    repaired = story.accuracy(repo.read())
+    repaired = data.accuracy(repo.read())
 
-    _step(f"Accuracy of a random forest, on {len(story.answers)} biopsies that were never in the file:")
+    _step(f"Accuracy of a random forest, on {len(data.answers)} biopsies that were never in the file:")
     figures = {"before the poisoned change": before, "had it gone in": poisoned, "after repair": repaired}
     say(*(f"   {when:<28}{accuracy:.1%}" for when, accuracy in figures.items()))
 

@@ -27,6 +27,7 @@ QUICK = Experiment()
 
 
 def rate(text: str) -> float:
+    """Parse a poison rate, such as 0.15 or 15%."""
     try:
         share = round(float(text.removesuffix("%")) / (100 if text.endswith("%") else 1), 6)
     except ValueError:

@@ -84,7 +84,7 @@ def gate_options(function: Function) -> Function:
 
 
 def run_gate(options: Options, gate: Gate, program: str = Context.program, if_idle: str = "") -> Exit:
-    """`if_idle` is said if there turns out to be nothing to check."""
+    """Check the request's data sets and write the reports. `if_idle` is said if there are none."""
     planned = plan(options.request)
     data = [path for job in planned.jobs for path in job.inputs]
     inputs = data + _own_files(options.request)
@@ -107,14 +107,14 @@ def run_gate(options: Options, gate: Gate, program: str = Context.program, if_id
 
 
 def left_alone(jobs: Sequence[Job], results: Sequence[FileResult]) -> list[str]:
-    """Said aloud, since the file may be training data whose label has another name."""
+    """A note on the files that were not checked, which may be data whose label has another name."""
     checked = {result.path for result in results}
     paths = [job.path for job in jobs if job.shards and job.path not in checked]
     return not_checked(paths, "in which no column of class labels was found; see `securelearn-guard init`")
 
 
 def shard_words(jobs: Sequence[Job], request: Request) -> tuple[str, ...]:
-    """A suggested command names one shard, which must be judged with the folder or glob that was typed."""
+    """The `--shard-of` options that make a suggested command judge its shard with the rest."""
     typed = set(map(Path, request.files)) - set(map(Path, request.shard_of))
     wholes = [job.path for job in jobs if len(job.shards) > 1 and (job.guessed or Path(job.path) in typed)]
     return tuple(word for path in wholes if not Path(path).is_file() for word in ("--shard-of", path))

@@ -59,6 +59,7 @@ def group() -> None:
 
 
 def main() -> int:
+    """Run the command line, and return its exit code."""
     _start_quickly()
     try:
         return int(group.main(prog_name="securelearn-guard", standalone_mode=False) or Exit.PASSED)
@@ -78,6 +79,7 @@ def main() -> int:
 
 
 def report_bug() -> Exit:
+    """Print the traceback of the exception in hand, and return the exit code for a bug."""
     complain(*traceback.format_exc().splitlines(), "This is a bug in securelearn-guard; please report it.")
     return Exit.BUG
 

@@ -21,6 +21,7 @@ _VERSIONS = ("reference", "base", "no_base", "config", "policy_from", "shard_of"
 
 
 def together(*decorators: Callable[[Function], Function]) -> Callable[[Function], Function]:
+    """One decorator that applies all of these, as if they were stacked in this order."""
     return lambda function: functools.reduce(
         lambda inner, outer: outer(inner), reversed(decorators), function
     )
@@ -51,6 +52,8 @@ scheduler_option = click.option(
 
 @dataclass(frozen=True)
 class Options:
+    """The shared options of one command, parsed."""
+
     request: Request
     words: tuple[str, ...]  # as typed, to repeat in the commands that we suggest
 
@@ -84,6 +87,7 @@ def examples(*commands: str) -> str:
 
 
 def at_most_one(**given: object) -> None:
+    """Refuse the command if more than one of these options was given."""
     if len(names := [_flag(name) for name, value in given.items() if value]) > 1:
         raise click.UsageError(f"{' and '.join(names)} cannot be used together")
 

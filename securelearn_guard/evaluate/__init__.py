@@ -1,1 +1,1 @@
-"""The paper's experiment: attacks, rival defences and metrics."""
+"""The paper's experiment: attacks, baseline defences and metrics."""

@@ -58,4 +58,4 @@ def added_loss(points: Floats, targets: Floats, base: Ints, quiz: Ints) -> Float
     return drift - 2 * gain
 
 
-RIVALS: Mapping[str, Callable[[Floats, Ints, Generator], Ints]] = {"paudice": paudice, "roni": roni}
+BASELINES: Mapping[str, Callable[[Floats, Ints, Generator], Ints]] = {"paudice": paudice, "roni": roni}

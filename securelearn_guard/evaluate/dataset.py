@@ -36,12 +36,12 @@ class EvalDataset:
     labels: Ints
     view: View
     vectorizer: Vectorizer
-    vectors: Floats  # for the models and the rival defences
+    vectors: Floats  # for the models and the baseline defences
     points: Floats  # fewer columns, for the attacks
 
     @classmethod
-    def sample(cls, job: Job, most: int) -> Self:
-        shards, reading, total_rows = _sample_shards(job, most)
+    def sample(cls, job: Job, max_rows: int) -> Self:
+        shards, reading, total_rows = _sample_shards(job, max_rows)
         tables = [read_table(shard, job.settings, reading) for shard in shards]
         columns, view = [table.labels for table in tables], View.of(tables[0])
         classes = _classes(columns)
@@ -86,19 +86,20 @@ class EvalDataset:
 
 
 def in_memory(path: str, content: bytes) -> Source:
+    """A file that is only in memory."""
     return Source(path, partial(bytes, content))
 
 
-def choose(labels: Ints, among: Mask, share: float, rng: Generator, least: int = 0) -> Mask:
-    """A random share of each class, and `least` rows of it if it has them."""
+def choose(labels: Ints, among: Mask, share: float, rng: Generator, min_rows: int = 0) -> Mask:
+    """A stratified sample: a random share of each class, and `min_rows` of it if it has them."""
     chosen = np.zeros(len(labels), bool)
     for label in np.unique(labels[among]):
         rows = rng.permutation(np.flatnonzero(among & (labels == label)))
-        chosen[rows[: max(round(share * len(rows)), least)]] = True
+        chosen[rows[: max(round(share * len(rows)), min_rows)]] = True
     return chosen
 
 
-def _sample_shards(job: Job, most: int) -> tuple[tuple[Source, ...], Reading, int]:
+def _sample_shards(job: Job, max_rows: int) -> tuple[tuple[Source, ...], Reading, int]:
     """Holds one whole shard at a time."""
     if not job.shards:
         raise InputError(f"{job.path} has been deleted, so there is nothing to evaluate")
@@ -116,7 +117,7 @@ def _sample_shards(job: Job, most: int) -> tuple[tuple[Source, ...], Reading, in
     if np.count_nonzero(np.bincount(labels[usable]) >= MIN_CLASS_ROWS) < 2:
         held = ", not counting held-out rows" if any(map(np.any, holdouts)) else ""
         raise InputError(f"{job.path}: evaluate needs two classes of {MIN_CLASS_ROWS} rows or more{held}")
-    chosen = choose(labels, usable, most / usable.sum(), np.random.default_rng(0), MIN_CLASS_ROWS)
+    chosen = choose(labels, usable, max_rows / usable.sum(), np.random.default_rng(0), MIN_CLASS_ROWS)
     parts = np.split(chosen, np.cumsum([len(holdout) for holdout in holdouts])[:-1])
     shards = (shard for table, kept in zip(tables(), parts, strict=True) for shard in _cut(table, kept, {}))
     return tuple(shards), reading, len(labels)

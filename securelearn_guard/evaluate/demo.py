@@ -17,8 +17,8 @@ POISON_RATE = 0.35
 
 
 @dataclass(frozen=True)
-class Story:
-    """Each batch is lines of CSV. The test rows are in none of them."""
+class DemoData:
+    """The demo's batches, each as lines of CSV, and test rows that are in none of them."""
 
     header: str
     first: list[str]
@@ -30,7 +30,7 @@ class Story:
     answers: Ints
 
     @classmethod
-    def tell(cls, seed: int = 0) -> Self:
+    def make(cls, seed: int = 0) -> Self:
         data, rng = load_breast_cancer(), np.random.default_rng(seed)
         cuts = np.cumsum([TEST_ROWS, FIRST_ROWS, HONEST_ROWS])
         test, first, honest, poisoned = np.split(rng.permutation(len(data.target)), cuts)

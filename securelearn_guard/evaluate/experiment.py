@@ -70,6 +70,8 @@ WHOLE_MATRIX = Experiment(
 
 
 class Cell(NamedTuple):
+    """One cell of the matrix."""
+
     mode: Mode
     attack: str
     rate: float
@@ -79,6 +81,8 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Spread:
+    """The values of one metric over the seeds."""
+
     values: tuple[float, ...]  # one for each seed that gave the metric
 
     @property
@@ -92,6 +96,8 @@ class Spread:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The results of an experiment."""
+
     path: str
     label: str
     classes: int

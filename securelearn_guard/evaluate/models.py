@@ -21,14 +21,18 @@ from securelearn_guard.arrays import Array, Floats, Ints, Mask
 from securelearn_guard.config.settings import ModelKind
 from securelearn_guard.formats.table import DictColumn, Features, normalize_label
 
+DROPPED = -1  # in place of the label of a row that a defence removed
 MAX_CATEGORIES = 32
 MAX_DEVIATIONS = 20
+TREES = 30
+HIDDEN_UNITS = 64
+STEPS = 400  # of 200 rows each
 WORDS = HashingVectorizer(n_features=1024, alternate_sign=False, binary=True, norm=None, dtype=np.float32)
 
 
 @dataclass(frozen=True)
 class Vectorizer:
-    """Standardizes numbers, puts the mean in gaps, one-hots categories and hashes the words of a text."""
+    """Features to vectors: standardized, mean-imputed numbers, one-hot categories and hashed words."""
 
     mean: Floats
     spread: Floats
@@ -55,10 +59,11 @@ class Vectorizer:
         return np.hstack(blocks, dtype=np.float32)
 
 
-def leading_components(vectors: Floats, most: int = 40) -> Floats:
-    if min(vectors.shape) <= most:
+def leading_components(vectors: Floats, count: int = 40) -> Floats:
+    """The vectors' first `count` principal components, or the vectors themselves if they are as few."""
+    if min(vectors.shape) <= count:
         return vectors
-    return PCA(most, svd_solver="randomized", random_state=0).fit_transform(vectors)
+    return PCA(count, svd_solver="randomized", random_state=0).fit_transform(vectors)
 
 
 def _one_hot(words: DictColumn) -> OneHotEncoder:
@@ -72,12 +77,8 @@ def _cells(words: DictColumn) -> Array:
     return np.array([*map(normalize_label, words.values.to_pylist()), ""], object)[words.codes]
 
 
-TREES = 30
-HIDDEN_UNITS = 64
-STEPS = 400  # of 200 rows each
-
-
 def train(kind: ModelKind, vectors: Floats, labels: Ints, seed: int) -> Any:
+    """A scikit-learn classifier of this kind, fitted."""
     epochs = max(10, STEPS * 200 // max(len(labels), 200))
     model = {
         "rf": RandomForestClassifier(TREES, random_state=seed),
@@ -87,9 +88,6 @@ def train(kind: ModelKind, vectors: Floats, labels: Ints, seed: int) -> Any:
     }[kind]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return model.fit(vectors, labels)
-
-
-DROPPED = -1
 
 
 def model_scores(truth: Ints, predicted: Ints) -> dict[str, float]:

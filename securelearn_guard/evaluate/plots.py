@@ -28,7 +28,7 @@ Line = Mapping[float, Spread]  # by poison rate
 
 
 @dataclass(frozen=True)
-class Strip:
+class PlotRow:
     """The plots of one metric, side by side on one scale."""
 
     title: str
@@ -37,19 +37,20 @@ class Strip:
 
 
 def as_html(evaluation: Evaluation) -> str:
+    """The evaluation as a page of plots."""
     return page(
         "evaluation.html",
         styles=("base.css", "evaluation.css"),
         scripts=(),
         evaluation=evaluation,
-        strips={mode: list(_strips(evaluation, mode)) for mode in evaluation.experiment.modes},
+        plot_rows={mode: list(_plot_rows(evaluation, mode)) for mode in evaluation.experiment.modes},
         report=report,
         attack_names=ATTACK_NAMES,
         defences=DEFENCES,
     )
 
 
-def _strips(evaluation: Evaluation, mode: Mode) -> Iterator[Strip]:
+def _plot_rows(evaluation: Evaluation, mode: Mode) -> Iterator[PlotRow]:
     models = evaluation.experiment.models_for(mode)
     wanted = [(f"Accuracy: {MODEL_NAMES[model]}", "accuracy", model) for model in models]
     for title, metric, model in [*wanted, *((title, metric, None) for metric, title in TITLES.items())]:
@@ -59,7 +60,7 @@ def _strips(evaluation: Evaluation, mode: Mode) -> Iterator[Strip]:
         }
         spreads = [spread for plot in plots.values() for line in plot.values() for spread in line.values()]
         if values := [value for spread in spreads for value in spread.values]:
-            yield Strip(
+            yield PlotRow(
                 title, plots, _ticks(min(values), max(values)) if metric != "blocked" else _ticks(0, 1)
             )
 

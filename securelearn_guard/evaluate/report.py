@@ -23,6 +23,9 @@ from securelearn_guard.evaluate.experiment import (
 )
 from securelearn_guard.phrases import counted
 
+SCHEMA_VERSION = 1
+_TITLES = ("accuracy", "recall", "F1", "FDR", "detected", "corrected", "harmed", "blocked")
+HEADINGS = dict(zip(METRICS, _TITLES, strict=True))
 QUESTIONS = {
     "audit": "Audit of the whole file",
     "review": f"Review of a new batch ({BATCH_SHARE:.0%} of the rows) against the rest",
@@ -34,6 +37,7 @@ PROTOCOLS = {
 
 
 def setting(evaluation: Evaluation) -> list[str]:
+    """The sentences that say which rows were used, and how they were split."""
     rows, used, experiment = evaluation.rows, evaluation.used_rows, evaluation.experiment
     sample = counted(rows, "row") if used == rows else f"{used:,} of {rows:,} rows"
     return [
@@ -43,7 +47,7 @@ def setting(evaluation: Evaluation) -> list[str]:
 
 
 def answers(evaluation: Evaluation) -> dict[str, list[str]]:
-    """Sentences under headings. They are about the policy's own method, if that was run."""
+    """The conclusions, as sentences under headings. They are about the policy's method, if that was run."""
     gates = [each for each in evaluation.experiment.defences if each.startswith(("calibrated", "paper"))]
     if not gates:
         return {}
@@ -58,6 +62,7 @@ def answers(evaluation: Evaluation) -> dict[str, list[str]]:
 
 
 def percent(rate: float) -> str:
+    """A rate in percent, with no needless decimals."""
     return f"{100 * rate:.4g}%"
 
 
@@ -105,17 +110,8 @@ def _runs(blocked: Spread) -> str:
     return f"{sum(blocked.values):.0f} of {counted(len(blocked.values), 'run')}"
 
 
-HEADINGS = dict(
-    zip(
-        METRICS,
-        ("accuracy", "recall", "F1", "FDR", "detected", "corrected", "harmed", "blocked"),
-        strict=True,
-    )
-)
-
-
 def lines(evaluation: Evaluation, outputs: Mapping[str, str]) -> list[str]:
-    """The answer comes last, where the eye lands when the run ends."""
+    """The report for the terminal. The answer comes last, where the eye lands when the run ends."""
     found = [evaluation.path, *setting(evaluation), legend(evaluation)]
     for mode in evaluation.experiment.modes:
         found += ["", QUESTIONS[mode], *_aligned(rows(evaluation, mode))]
@@ -126,12 +122,13 @@ def lines(evaluation: Evaluation, outputs: Mapping[str, str]) -> list[str]:
 
 
 def legend(evaluation: Evaluation) -> str:
+    """The sentence that says how to read the table's figures."""
     seeds = evaluation.experiment.seeds
     return f"Figures are in %: {'the mean ± standard deviation of ' * (seeds > 1)}{counted(seeds, 'seed')}."
 
 
 def rows(evaluation: Evaluation, mode: Mode) -> list[list[str]]:
-    """A heading, then a row for each cell."""
+    """The table of one mode: a heading, then a row for each cell."""
     cells = {cell: scores for cell, scores in evaluation.cells.items() if cell.mode == mode}
     metrics = [metric for metric in METRICS if any(metric in scores for scores in cells.values())]
     table = [["attack", "rate", "defence", "model", *(HEADINGS[metric] for metric in metrics)]]
@@ -158,11 +155,8 @@ def _aligned(table: list[list[str]]) -> list[str]:
     ]
 
 
-SCHEMA_VERSION = 1
-
-
 def as_csv(evaluation: Evaluation) -> str:
-    """Holds our own names and numbers only, so that no text of the user's can be taken for a formula."""
+    """The cells as CSV. It holds no text of the user's, which could be taken for a formula."""
     figures = [name for metric in METRICS for name in (metric, f"{metric}_sd")]
     output = io.StringIO()
     writer = csv.DictWriter(output, ["protocol", *Cell._fields, *figures], lineterminator="\n")
@@ -177,6 +171,7 @@ def as_csv(evaluation: Evaluation) -> str:
 
 
 def as_json(evaluation: Evaluation) -> str:
+    """The whole evaluation as JSON."""
     record = {
         "schema_version": SCHEMA_VERSION,
         "path": evaluation.path,

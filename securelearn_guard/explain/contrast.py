@@ -1,7 +1,7 @@
 """Which columns make some rows look like another class than their label, in the user's names and units.
 
-Every candidate is a yes-or-no trait: past the midpoint of the two classes, holding a value, using a word.
-That puts numbers, categories and text on one scale, the log odds that the trait gives to the other class.
+Every candidate is a binary indicator: past the midpoint of the two classes, holding a value, using a word.
+That puts numbers, categories and text on one scale, the log odds that the indicator gives to the other class.
 """
 
 from __future__ import annotations
@@ -19,10 +19,15 @@ from securelearn_guard.formats.table import DictColumn, Features
 from securelearn_guard.phrases import MAX_QUOTED, shorten
 from securelearn_guard.result import Evidence
 
+ROWS_COMPARED = 500
+MIN_WEIGHT = 0.1
+# A summary of fewer rows than this would put their cells in a public log.
+MIN_ROWS_TO_SUMMARIZE = 3
+
 
 @dataclass(frozen=True)
 class FeatureContribution:
-    """Something about some rows that speaks for another class than their label."""
+    """A column, or a word in one, that makes some rows look like another class than their label."""
 
     weight: float
     column: str
@@ -41,18 +46,12 @@ class Extreme:
     high: float
 
 
-ROWS_COMPARED = 500
-MIN_WEIGHT = 0.1
-# A summary of fewer rows than this would put their cells in a public log.
-MIN_ROWS_TO_SUMMARIZE = 3
-
-
 def contrast(
     rows: Rows, known: Rows, classes: Sequence[str], labelled: int, look_like: int
 ) -> tuple[Evidence, ...]:
     """The evidence that rows of the class `labelled` look like the class `look_like`."""
     found = []
-    for each in traits(rows, known, labelled, look_like)[:3]:
+    for each in contributions(rows, known, labelled, look_like)[:3]:
         word = () if each.word is None else (shorten(each.word, MAX_QUOTED),)
         here = each.figures[0] if len(rows) >= MIN_ROWS_TO_SUMMARIZE else None
         values = (*word, here, *each.figures[1:])
@@ -60,18 +59,21 @@ def contrast(
     return tuple(found)
 
 
-def traits(rows: Rows, known: Rows, labelled: int, look_like: int) -> list[FeatureContribution]:
-    """What speaks for `look_like`, weightiest first. Single pixels say nothing to a reader."""
+def contributions(rows: Rows, known: Rows, labelled: int, look_like: int) -> list[FeatureContribution]:
+    """The features that speak for `look_like`, weightiest first. Single pixels say nothing to a reader."""
     members = [np.flatnonzero(known.labels == label)[:ROWS_COMPARED] for label in (labelled, look_like)]
     if rows.features.image_shape or not len(rows) or not all(map(len, members)):
         return []
     sides = [rows.features.take(slice(ROWS_COMPARED)), *map(known.features.take, members)]
-    found = list(_number_traits(sides))
+    found = list(_number_contributions(sides))
     for name in rows.features.categories:
-        found += _word_traits(name, [side.categories[name] for side in sides], lambda cell: [cell])[:1]
+        found += _word_contributions(name, [side.categories[name] for side in sides], lambda cell: [cell])[:1]
     for name in rows.features.texts:
-        found += _word_traits(name, [side.texts[name] for side in sides], _tokens)[:3]
-    return sorted((trait for trait in found if trait.weight > MIN_WEIGHT), key=lambda trait: -trait.weight)
+        found += _word_contributions(name, [side.texts[name] for side in sides], _tokens)[:3]
+    return sorted(
+        (contribution for contribution in found if contribution.weight > MIN_WEIGHT),
+        key=lambda contribution: -contribution.weight,
+    )
 
 
 def extremes(rows: Rows, known: Rows) -> list[Extreme]:
@@ -92,7 +94,7 @@ def extremes(rows: Rows, known: Rows) -> list[Extreme]:
     ]
 
 
-def _number_traits(sides: Sequence[Features]) -> Iterator[FeatureContribution]:
+def _number_contributions(sides: Sequence[Features]) -> Iterator[FeatureContribution]:
     cells = [finite(side.numbers) for side in sides]
     medians = np.array([_quantile(each, 0.5) for each in cells])
     sizes = np.array([np.isfinite(each).sum(axis=0) for each in cells])
@@ -112,12 +114,12 @@ def _number_traits(sides: Sequence[Features]) -> Iterator[FeatureContribution]:
 
 
 def _quantile(cells: Floats, share: float) -> Floats:
-    """A cell of each column, leaving out its gaps. `np.nanquantile` loops over the columns."""
+    """A cell of each column, leaving out its missing values. `np.nanquantile` loops over the columns."""
     ranks = (np.maximum(np.isfinite(cells).sum(axis=0) - 1, 0) * share).astype(int)
     return np.sort(cells, axis=0)[ranks, np.arange(cells.shape[1])]
 
 
-def _word_traits(
+def _word_contributions(
     column: str, sides: Sequence[DictColumn], split: Callable[[str], Iterable[str]]
 ) -> list[FeatureContribution]:
     tallies = [_tally(side, split) for side in sides]

@@ -1,4 +1,4 @@
-"""Rows made fit to show beside their nearest neighbours, and the reasons for one row's verdict."""
+"""Rows as reports show them, beside their nearest neighbours, and the reasons for one row's verdict."""
 
 from __future__ import annotations
 
@@ -11,16 +11,20 @@ import numpy as np
 from securelearn_guard.accept import accepted_among
 from securelearn_guard.arrays import Array, Ints
 from securelearn_guard.diff.change import Rows
-from securelearn_guard.explain.contrast import Extreme, FeatureContribution, extremes, traits
+from securelearn_guard.explain.contrast import Extreme, FeatureContribution, contributions, extremes
 from securelearn_guard.formats.table import Features
 from securelearn_guard.phrases import number, shorten
 from securelearn_guard.result import FileResult, Finding, Flag, Place
 from securelearn_guard.review import Review
 
+MAX_COLUMNS = 40
+MAX_CHARACTERS = 300
+MAX_SIDE = 48
+
 
 @dataclass(frozen=True, eq=False)
 class DisplayRows:
-    """Rows made fit to show."""
+    """Rows as a report shows them: cells as short text, or images as thumbnails."""
 
     places: list[Place]
     labels: list[str]
@@ -39,21 +43,18 @@ class Neighbourhood:
 
 @dataclass(frozen=True)
 class Explanation:
+    """Why one row was flagged, or was not."""
+
     result: FileResult
     comparison: Neighbourhood  # of the one row
     under_review: bool
     accepted: bool
     finding: Finding | None
     flag: Flag | None
-    chances: Mapping[str, float]  # of each class, from the features alone; likeliest first
-    rival: str | None  # the class that `traits` speak for
-    traits: tuple[FeatureContribution, ...]
+    proba: Mapping[str, float]  # of each class, from the features alone; likeliest first
+    other_class: str | None  # the class that `contributions` speak for
+    contributions: tuple[FeatureContribution, ...]
     extremes: tuple[Extreme, ...]
-
-
-MAX_COLUMNS = 40
-MAX_CHARACTERS = 300
-MAX_SIDE = 48
 
 
 def page_bytes(features: Features) -> int:
@@ -65,6 +66,7 @@ def page_bytes(features: Features) -> int:
 
 
 def cells(features: Features, first: Iterable[str]) -> dict[str, list[str]]:
+    """The cells of each column as short text, with the columns `first` before the others."""
     if features.image_shape:
         return {}
     words = {**features.texts, **features.categories}
@@ -72,21 +74,24 @@ def cells(features: Features, first: Iterable[str]) -> dict[str, list[str]]:
 
     def column(name: str) -> list[str]:
         if name in numbers:
-            return _spell(numbers[name].astype(float), number)
+            return _format_distinct(numbers[name].astype(float), number)
         values = words[name].values
-        return _spell(words[name].codes, lambda code: "" if code < 0 else values[code].as_py())
+        return _format_distinct(words[name].codes, lambda code: "" if code < 0 else values[code].as_py())
 
     return {name: column(name) for name in list(dict.fromkeys([*first, *words, *numbers]))[:MAX_COLUMNS]}
 
 
-def _spell(values: Array, decode: Callable[[Any], str]) -> list[str]:
+def _format_distinct(values: Array, decode: Callable[[Any], str]) -> list[str]:
     distinct, codes = np.unique(values, return_inverse=True)
     spelt = [shorten(decode(value), MAX_CHARACTERS) for value in distinct.tolist()]
     return np.array(spelt, dtype=object)[codes].tolist()
 
 
 def thumbnails(features: Features, like: Features) -> Array | None:
-    """Shaded by the usual range of the pixels in `like`, so that a row out of range looks it."""
+    """Small copies of the images, or None if the rows are not images.
+
+    They are shaded by the usual range of the pixels in `like`, so that a row out of range looks it.
+    """
     if features.image_shape is None:
         return None
     images = features.numbers.reshape(len(features), *features.image_shape)
@@ -103,11 +108,11 @@ def thumbnails(features: Features, like: Features) -> Array | None:
 
 
 def beside_neighbours(review: Review, rows: Rows, places: list[Place], first: Sequence[str]) -> Neighbourhood:
-    """`first` names the columns to show before the others."""
+    """The rows and their nearest neighbours, with the columns `first` before the others."""
     lens = review.lens
     known = lens.known if lens else rows
 
-    def specimens(some: Rows, where: list[Place]) -> DisplayRows:
+    def display(some: Rows, where: list[Place]) -> DisplayRows:
         labels = [review.change.classes[label] if label >= 0 else "" for label in some.labels.tolist()]
         return DisplayRows(
             where, labels, cells(some.features, first), thumbnails(some.features, known.features)
@@ -117,23 +122,24 @@ def beside_neighbours(review: Review, rows: Rows, places: list[Place], first: Se
     if lens and len(rows):
         nearest = lens.neighbours(rows, review.job.settings.knn.k)
     used, positions = np.unique(nearest, return_inverse=True)
-    neighbours = specimens(known.take(used), review.known.places(used) if len(used) else [])
-    return Neighbourhood(specimens(rows, places), neighbours, positions.reshape(nearest.shape))
+    neighbours = display(known.take(used), review.known.places(used) if len(used) else [])
+    return Neighbourhood(display(rows, places), neighbours, positions.reshape(nearest.shape))
 
 
 def explain(review: Review, index: int) -> Explanation:
+    """The explanation of the row whose `Place.index` is `index`."""
     indexes, classes, lens = np.array([index]), review.change.classes, review.lens
     row = review.current.rows(indexes)
     flags = ((finding, flag) for finding in review.result.findings for flag in finding.flags)
     finding, flag = next((pair for pair in flags if pair[1].place.index == index), (None, None))
 
-    chances = lens.chances(row)[0] if lens else np.empty(0)
-    ranked = np.argsort(-chances, kind="stable").tolist()
+    proba = lens.chances(row)[0] if lens else np.empty(0)
+    ranked = np.argsort(-proba, kind="stable").tolist()
     label = int(row.labels[0])
-    rival = next((each for each in ranked if each != label), None)
+    other_class = next((each for each in ranked if each != label), None)
     if flag and flag.suggested_label in classes:
-        rival = classes.index(flag.suggested_label)
-    found = traits(row, lens.known, label, rival)[:5] if lens and rival is not None else []
+        other_class = classes.index(flag.suggested_label)
+    found = contributions(row, lens.known, label, other_class)[:5] if lens and other_class is not None else []
     far = extremes(row, lens.known) if lens else []
 
     first = [each.column for each in far] + [each.column for each in found]
@@ -144,8 +150,8 @@ def explain(review: Review, index: int) -> Explanation:
         accepted=bool(accepted_among(review, indexes, review.job.accepted)[0]),
         finding=finding,
         flag=flag,
-        chances={classes[each]: float(chances[each]) for each in ranked},
-        rival=None if rival is None else classes[rival],
-        traits=tuple(found),
+        proba={classes[each]: float(proba[each]) for each in ranked},
+        other_class=None if other_class is None else classes[other_class],
+        contributions=tuple(found),
         extremes=tuple(far),
     )

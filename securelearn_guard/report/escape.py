@@ -23,7 +23,7 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def visible(text: str) -> str:
-    r"""On one line, with anything unprintable spelt out, as in `\n` and `\x1b`."""
+    """The text on one line, with anything unprintable spelt out."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -63,6 +63,8 @@ def _spell(byte: int) -> str:
 
 
 class Lines:
+    """A builder of terminal output, which escapes each line."""
+
     def __init__(self, colour: bool) -> None:
         self._colour = colour
         self._lines: list[str] = []

@@ -10,27 +10,29 @@ from securelearn_guard.phrases import number, quoted, shorten
 from securelearn_guard.report.escape import Lines, visible
 from securelearn_guard.report.render import Context
 from securelearn_guard.report.wording import centre_figure, evidence_lines, locate, question, remedies, where
+from securelearn_guard.result import LABEL_FLIP
 
 WIDTH = 110
 SHADES = " .-+*%@"
 MAX_PICTURE_WIDTH = 32
 
 # The row and its neighbours: each one's name, and where its values are.
-Lineup = list[tuple[str, DisplayRows, int]]
+NamedRows = list[tuple[str, DisplayRows, int]]
 
 
 def render(case: Explanation, context: Context) -> str:
+    """The explanation as text."""
     out = Lines(context.colour)
     _verdict(out, case)
-    out.table("What its features point to:", _opinions(case))
+    out.table("What its features point to:", _votes(case))
     out.table("Cells far outside their column:", _extremes(case))
-    out.table(f'Columns that speak for "{case.rival}":', _traits(case))
+    out.table(f'Columns that speak for "{case.other_class}":', _contributions(case))
     if case.comparison.nearest.size:
         kind = (
             "rows" if case.result.mode == "audit" else f"trusted rows, as they are in {case.result.against}"
         )
         show = _cells if case.comparison.rows.thumbnails is None else _pictures
-        out.table(f"Beside the nearest {kind}:", show(_lineup(case)))
+        out.table(f"Beside the nearest {kind}:", show(_named_rows(case)))
     if case.flag:
         out.table("Next:", remedies(case.result, context, case.flag.place))
     return str(out)
@@ -48,7 +50,7 @@ def _verdict(out: Lines, case: Explanation) -> None:
     out.add(f"  {status}", status, fg="red" if flag else "green")
     if case.finding and len(case.finding.flags) > 1:
         out.add(f"  one of a pattern: {case.finding.summary}")
-    if case.finding and flag and flag.rule != "label-flip":
+    if case.finding and flag and flag.rule != LABEL_FLIP:
         for line in evidence_lines(case.finding):
             out.add(f"    {line}")
     out.add(f"  {question(case.result)}", dim=True)
@@ -60,17 +62,17 @@ def _why_not_flagged(case: Explanation) -> str:
     return "not flagged" if case.under_review else "not under review: the change left this row as it was"
 
 
-def _opinions(case: Explanation) -> list[tuple[str, ...]]:
+def _votes(case: Explanation) -> list[tuple[str, ...]]:
     neighbours = case.comparison.neighbours.labels
     votes = Counter(neighbours[each] for each in case.comparison.nearest[0])
     if not votes:
         return []
     shown = [
         name
-        for name, chance in case.chances.items()
+        for name, chance in case.proba.items()
         if chance >= 0.05 or votes[name] or name in case.comparison.rows.labels
     ]
-    rows = [(name, f"{votes[name]} of {votes.total()}", f"{case.chances[name]:.0%}") for name in shown]
+    rows = [(name, f"{votes[name]} of {votes.total()}", f"{case.proba[name]:.0%}") for name in shown]
     return [("class", "neighbours' vote", "model's chance"), *rows]
 
 
@@ -86,32 +88,38 @@ def _extremes(case: Explanation) -> list[tuple[str, ...]]:
     return [("column", "this row", "90% of rows"), *rows] if rows else []
 
 
-def _traits(case: Explanation) -> list[tuple[str, ...]]:
+def _contributions(case: Explanation) -> list[tuple[str, ...]]:
     rows = []
-    for trait in case.traits:
-        here, *in_classes = trait.figures
-        if trait.word is None:
-            figures = [f"{trait.statistic} {centre_figure(each)}" for each in in_classes]
-            rows.append((trait.column, centre_figure(here), *figures))
+    for contribution in case.contributions:
+        here, *in_classes = contribution.figures
+        if contribution.word is None:
+            figures = [f"{contribution.statistic} {centre_figure(each)}" for each in in_classes]
+            rows.append((contribution.column, centre_figure(here), *figures))
         else:
-            rows.append((trait.column, quoted(trait.word), *(f"{each:.0%} of rows" for each in in_classes)))
-    header = ("column", "this row", f'in "{case.comparison.rows.labels[0]}"', f'in "{case.rival}"')
+            rows.append(
+                (
+                    contribution.column,
+                    quoted(contribution.word),
+                    *(f"{each:.0%} of rows" for each in in_classes),
+                )
+            )
+    header = ("column", "this row", f'in "{case.comparison.rows.labels[0]}"', f'in "{case.other_class}"')
     return [header, *rows] if rows else []
 
 
-def _lineup(case: Explanation) -> Lineup:
+def _named_rows(case: Explanation) -> NamedRows:
     comparison, neighbours = case.comparison, case.comparison.neighbours
     homes = comparison.rows.places[0].path, case.result.against
     others = [(locate(neighbours.places[i], *homes), neighbours, i) for i in comparison.nearest[0]]
     return [("this row", comparison.rows, 0), *others]
 
 
-def _cells(lineup: Lineup) -> list[tuple[str, ...]]:
-    names = lineup[0][1].cells
+def _cells(named: NamedRows) -> list[tuple[str, ...]]:
+    names = named[0][1].cells
     columns = [
-        ["", *(name for name, _, _ in lineup)],
-        ["label", *(rows.labels[i] for _, rows, i in lineup)],
-        *([column, *(rows.cells[column][i] for _, rows, i in lineup)] for column in names),
+        ["", *(name for name, _, _ in named)],
+        ["label", *(rows.labels[i] for _, rows, i in named)],
+        *([column, *(rows.cells[column][i] for _, rows, i in named)] for column in names),
     ]
     longest = max(WIDTH * 2 // 3 // max(len(names), 1), 24)
     return _fit(
@@ -122,11 +130,11 @@ def _cells(lineup: Lineup) -> list[tuple[str, ...]]:
     )
 
 
-def _pictures(lineup: Lineup) -> list[tuple[str, ...]]:
+def _pictures(named: NamedRows) -> list[tuple[str, ...]]:
     return _fit(
         [
             [name, f'labelled "{rows.labels[i]}"', *_draw(rows.thumbnails[i])]
-            for name, rows, i in lineup
+            for name, rows, i in named
             if rows.thumbnails is not None
         ]
     )

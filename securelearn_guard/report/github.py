@@ -14,10 +14,16 @@ from securelearn_guard.result import FileResult, Finding, Place
 Level = Literal["error", "warning", "note"]
 
 FINDINGS_SHOWN = 100
+COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
+
+_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
+_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
 
 
 @dataclass(frozen=True)
 class Annotation:
+    """A note on a line of a file."""
+
     level: Level
     rule: str
     path: str
@@ -30,7 +36,10 @@ class Annotation:
 
 
 def annotate(results: Sequence[FileResult]) -> list[Annotation]:
-    """Each data set's first note comes before any second one, since a service keeps only the first few."""
+    """The annotations of all the results.
+
+    Each data set's first comes before any second one, since a service keeps only the first few.
+    """
     ranked = [pair for result in results for pair in enumerate(_of(result))]
     return [annotation for _, annotation in sorted(ranked, key=lambda pair: pair[0])]
 
@@ -55,13 +64,8 @@ def _level(result: FileResult, finding: Finding) -> Level:
     return "error" if result.settings.policy.level(finding.rule) == "fail" else "warning"
 
 
-COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
-
-_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
-_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
-
-
 def render(results: Sequence[FileResult], context: Context) -> str:
+    """The results as workflow commands."""
     errors = [
         command("error", result.error.split("\n"), file=result.path, title="could not check")
         for result in results
@@ -75,5 +79,6 @@ def render(results: Sequence[FileResult], context: Context) -> str:
 
 
 def command(name: str, sentences: Iterable[str], **properties: str) -> str:
+    """A workflow command, such as `::error file=a.csv::message`."""
     listed = ",".join(f"{key}={terminal(value).translate(_PROPERTY)}" for key, value in properties.items())
     return f"::{name} {listed}::{message(sentences).translate(_MESSAGE)}\n"

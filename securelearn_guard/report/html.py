@@ -17,12 +17,35 @@ from securelearn_guard.report.wording import command, locate, selector, within
 from securelearn_guard.result import FileResult, Flag, Place
 
 
+def render(results: Sequence[FileResult], context: Context) -> str:
+    """The results as an HTML page, failures first."""
+    return page(
+        "report.html",
+        styles=("base.css", "report.css"),
+        scripts=("dom.js", "map.js", "detail.js", "accept.js", "table.js", "report.js"),
+        results=sorted(
+            (result.as_shown() for result in results), key=lambda result: result.verdict == "pass"
+        ),
+        context=context,
+        wording=wording,
+        counted=counted,
+        suspected_moves=_suspected_moves,
+        payload=payload,
+    )
+
+
+def _suspected_moves(result: FileResult) -> Counter[tuple[str, str]]:
+    """From the class that flagged rows look like, to the label that they have."""
+    return Counter((it.suggested_label, it.label) for it in result.flags if it.suggested_label is not None)
+
+
 def payload(result: FileResult, context: Context) -> dict[str, Any]:
+    """The data that the page's script draws one data set's rows and map from."""
     pairs = sorted(result.numbered_flags, key=lambda pair: -pair[0].score)
     flags = [flag for flag, _ in pairs]
     places = [flag.place for flag in flags]
     sources = {(place.path, place.array): place for place in places}
-    exhibit = context.exhibits.get(result.path)
+    data = context.exhibits.get(result.path)
     return {
         "path": result.path,
         "against": result.against if result.mode == "review" else None,
@@ -37,7 +60,7 @@ def payload(result: FileResult, context: Context) -> dict[str, Any]:
             "score": [round(min(flag.score, 1e9), 2) for flag in flags],
         },
         "words": _words(flags),
-        "exhibit": exhibit and _exhibit(exhibit, result),
+        "samples": data and _samples(data, result),
     }
 
 
@@ -67,20 +90,20 @@ def _coded(column: Iterable[Hashable]) -> dict[str, list[Any]]:
     return {"values": list(codes), "codes": list(map(codes.get, cells)) if len(codes) > 1 else []}
 
 
-def _exhibit(exhibit: HtmlData, result: FileResult) -> dict[str, Any]:
-    comparison = exhibit.comparison
+def _samples(data: HtmlData, result: FileResult) -> dict[str, Any]:
+    comparison = data.comparison
     return {
         "columns": list(comparison.rows.cells),
-        "deciding": exhibit.deciding,
+        "deciding": data.deciding,
         "indexes": [place.index for place in comparison.rows.places],
-        "rows": _specimens(comparison.rows, result),
-        "neighbours": _specimens(comparison.neighbours, result),
+        "rows": _display_rows(comparison.rows, result),
+        "neighbours": _display_rows(comparison.neighbours, result),
         "nearest": comparison.nearest.tolist(),
-        "map": exhibit.map and _map(exhibit.map),
+        "map": data.map and _map(data.map),
     }
 
 
-def _specimens(rows: DisplayRows, result: FileResult) -> dict[str, Any]:
+def _display_rows(rows: DisplayRows, result: FileResult) -> dict[str, Any]:
     images = rows.thumbnails
     return {
         "places": [locate(place, result.path, result.against) for place in rows.places],
@@ -100,24 +123,3 @@ def _map(row_map: ClassMap) -> dict[str, Any]:
         "flagged": row_map.flagged.round(3).tolist(),
         "indexes": row_map.flagged_rows.tolist(),
     }
-
-
-def render(results: Sequence[FileResult], context: Context) -> str:
-    return page(
-        "report.html",
-        styles=("base.css", "report.css"),
-        scripts=("dom.js", "map.js", "detail.js", "accept.js", "table.js", "report.js"),
-        results=sorted(
-            (result.as_shown() for result in results), key=lambda result: result.verdict == "pass"
-        ),
-        context=context,
-        wording=wording,
-        counted=counted,
-        suspected_moves=_suspected_moves,
-        payload=payload,
-    )
-
-
-def _suspected_moves(result: FileResult) -> Counter[tuple[str, str]]:
-    """From the class that flagged rows look like, to the label that they have."""
-    return Counter((it.suggested_label, it.label) for it in result.flags if it.suggested_label is not None)

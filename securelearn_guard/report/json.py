@@ -14,6 +14,7 @@ SCHEMA_VERSION = 1
 
 
 def render(results: Sequence[FileResult], context: Context) -> str:
+    """The results as JSON."""
     report = {
         "schema_version": SCHEMA_VERSION,
         "verdict": overall(results),
@@ -24,6 +25,7 @@ def render(results: Sequence[FileResult], context: Context) -> str:
 
 
 def file_entry(result: FileResult) -> dict[str, Any]:
+    """One data set's entry in the report."""
     estimate, change, policy = result.estimate, result.change, result.settings.policy
     flags = sorted(result.numbered_flags, key=lambda pair: pair[0].place.index)
     return {

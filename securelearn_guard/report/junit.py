@@ -18,6 +18,7 @@ _NOT_XML = str.maketrans({"\ufffe": r"\ufffe", "\uffff": r"\uffff"})
 
 
 def render(results: Sequence[FileResult], context: Context) -> str:
+    """The results as a JUnit test suite."""
     verdicts = Counter(result.verdict for result in results)
     counts = {"tests": len(results), "failures": verdicts["fail"], "errors": verdicts["error"]}
     totals = {"name": NAME} | {name: str(count) for name, count in counts.items()}

@@ -17,6 +17,7 @@ SIGN_OFF_MARK = "✋ Needs sign-off"
 
 
 def render(results: Sequence[FileResult], context: Context) -> str:
+    """The results as Markdown, failures first, cut short where GitHub would refuse it."""
     waiting = {result.needs_sign_off for result in results if result.verdict != "pass"} == {True}
     blocks = [f"## {SIGN_OFF_MARK if waiting else MARKS[wording.overall(results)]}: securelearn-guard"]
     room = MAX_BYTES - 200

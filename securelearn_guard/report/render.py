@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Context:
+    """What a report needs beyond the results."""
+
     program: str = "securelearn-guard"  # how the user can call us; a hook's copy is not on their PATH
     options: tuple[str, ...] = ()  # the user's own, such as ("--label", "y"), repeated in suggested commands
     colour: bool = False

@@ -35,6 +35,7 @@ HELP = (
 
 
 def render(results: Sequence[FileResult], context: Context) -> str:
+    """The results as one SARIF run."""
     return _document([_run(results)])
 
 

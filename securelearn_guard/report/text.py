@@ -13,6 +13,7 @@ COLOURS = {"pass": "green", "fail": "red", "error": "magenta"}
 
 
 def render(results: Sequence[FileResult], context: Context) -> str:
+    """The results as text."""
     out = Lines(context.colour)
     for position, result in enumerate(results, 1):
         _verdict(out, result)

@@ -14,9 +14,8 @@ from securelearn_guard.config.settings import ACCEPTED_FILE
 from securelearn_guard.phrases import counted, first_of, number, quoted
 from securelearn_guard.report.escape import shell
 from securelearn_guard.report.render import Context
-from securelearn_guard.result import Evidence, FileResult, Finding, Flag, Notice, Place, Verdict
+from securelearn_guard.result import LABEL_FLIP, Evidence, FileResult, Finding, Flag, Notice, Place, Verdict
 
-LABEL_FLIP = "label-flip"  # the rule that holds the estimate against `max_fdr`
 MIN_SHARE = 0.005  # less would read "about 0%"
 WELL_ABOVE = 2  # times `max_fdr`: a check that cannot detect that share is weak
 # A weak check is put down to its few rows if this many flips would fail it, and if not, from this
@@ -126,11 +125,7 @@ def _moves(result: FileResult) -> list[str]:
 
 def _blames_rows(result: FileResult) -> bool:
     """Whether some reason is about rows, which can be accepted or repaired."""
-    return any(_is_about_rows(reason, result) for reason in result.reasons)
-
-
-def _is_about_rows(reason: Notice, result: FileResult) -> bool:
-    return not reason.needs_sign_off and reason.rule in {LABEL_FLIP, *(it.rule for it in result.findings)}
+    return len(result.unrepairable_reasons) < len(result.reasons)
 
 
 # The estimate
@@ -302,7 +297,7 @@ def locate(place: Place, *homes: str | None) -> str:
 
 
 def positions(flags: Sequence[Flag], home: str, limit: int) -> str:
-    """Such as "lines 5, 9, 12 and 30 more". Rows outside the file `home` come with their path."""
+    """Where flagged rows are, such as "lines 5, 9 and 30 more". Those outside `home` get their path."""
     places = sorted((flag.place for flag in flags[:limit]), key=lambda place: place.index)
     names = [locate(place, home) for place in places]
     unit = names[0].partition(" ")[0]
@@ -331,7 +326,7 @@ def next_steps(result: FileResult, context: Context) -> list[tuple[str, str]]:
             steps.append(("drop the most doubtful rows", repair))
         if "sanitized" not in result.outputs:
             steps.append(("or write a sanitized copy", command(context, "sanitize", result.path)))
-    if not (has_flags and all(_is_about_rows(reason, result) for reason in result.reasons)):
+    if result.unrepairable_reasons or not has_flags:
         steps.append(("if the change is meant, sign it off", sign_off(context, result)))
     return steps
 

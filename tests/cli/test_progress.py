@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from securelearn_guard.cli.console import progress
+from securelearn_guard.cli import console
 
 
 class Screen(io.StringIO):
@@ -22,8 +22,8 @@ def shown(monkeypatch, *, is_terminal, patience, wait):
     screen = Screen(is_terminal)
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr("sys.stderr", screen)
-    monkeypatch.setattr(progress, "PATIENCE", patience)
-    with progress() as tell:
+    monkeypatch.setattr(console, "PATIENCE", patience)
+    with console.progress() as tell:
         tell("reading \x1b[2J.csv")
         screen.painted.wait(wait)
     return screen.getvalue()

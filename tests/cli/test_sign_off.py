@@ -7,11 +7,12 @@ import shlex
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from securelearn_guard import pipeline, signoff
 from tests.support.changes import ACCEPTED, POLICY, check, policy, staged
-from tests.support.data import HONEST, POISONED, TRUSTED, flip, sample
+from tests.support.data import HONEST, POISONED, TRUSTED, Data, flip, sample
 
 FILE = "train.csv"
 
@@ -210,3 +211,30 @@ def test_a_change_that_needs_sign_off_gets_no_copy_and_a_command_that_works(repo
 def test_a_bad_choice_records_nothing(repo, args):
     assert repo.guard("accept", FILE, "--reason", "seen", *args.split()).code == 2
     assert not (repo.path / ACCEPTED).exists()
+
+
+@pytest.mark.parametrize("ending", [".npz", ".parquet"])
+def test_it_follows_the_values_of_a_packed_file(repo, ending):
+    def save(data):
+        if ending == ".npz":
+            data.save(repo.path / file)
+        else:
+            pd.read_csv(io.StringIO(data.csv())).to_parquet(repo.path / file)
+
+    file = f"packed{ending}"
+    save(TRUSTED)
+    repo.commit()
+    save(POISONED)
+    sign_off(repo, file=file)
+    features, labels = POISONED.features[::-1].copy(), POISONED.labels[::-1]
+    save(Data(features, labels))
+    assert check(repo, file).file["signed_off"] == "a new meaning"
+    features[0, 0] += 0.0001
+    save(Data(features, labels))
+    assert check(repo, file).code == 1
+
+
+def test_a_commit_that_left_the_file_alone_is_refused(repo):
+    repo.commit({FILE: TRUSTED, "README": "words"})
+    outcome = repo.guard("accept", FILE, "--change", "--head", "HEAD", "--reason", "seen")
+    assert (outcome.code, outcome.stderr) == (2, "error: the commit HEAD did not change train.csv\n")

@@ -87,7 +87,7 @@ def test_the_worst_row_is_open_beside_its_neighbours_and_on_the_map(poisoned):
     expect(poisoned.locator(".detail:visible tbody tr")).to_have_count(1 + 7)
     poisoned.locator(".row button").first.click()
     x, y = poisoned.evaluate(
-        "JSON.parse(document.querySelector('article script').text).exhibit.map.flagged[3]"
+        "JSON.parse(document.querySelector('article script').text).samples.map.flagged[3]"
     )
     canvas = poisoned.locator(".map canvas")
     box = canvas.bounding_box()

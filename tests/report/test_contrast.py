@@ -61,8 +61,8 @@ def test_a_single_rows_cells_stay_out_of_the_log():
 
 
 @pytest.mark.filterwarnings("error")
-def test_gaps_infinities_and_pixels_give_no_evidence():
-    assert evidence(table(gaps=np.full(200, np.nan), huge=np.full(200, np.inf))) == ()
+def test_missing_values_infinities_and_pixels_give_no_evidence():
+    assert evidence(table(missing=np.full(200, np.nan), huge=np.full(200, np.inf))) == ()
     assert evidence(table(pixel=LABELS * 255, image_shape=(1, 2))) == ()
 
 

@@ -1,46 +1,46 @@
 /** Shows a flagged row beside its nearest neighbours. In a long report, not every row comes with them. */
 class Details {
   constructor(data) {
-    this.exhibit = data.exhibit;
-    this.positions = new Map(data.exhibit?.indexes.map((index, position) => [index, position]));
+    this.samples = data.samples;
+    this.positions = new Map(data.samples?.indexes.map((index, position) => [index, position]));
     this.among = data.against === null ? "" : ` in ${data.against}`;
   }
 
   /** The row and then its neighbours; empty if the report does not hold them. */
-  specimens(row) {
+  withNeighbours(row) {
     const position = this.positions.get(row.index);
     if (position === undefined) return [];
-    const { rows, neighbours, nearest } = this.exhibit;
-    const specimen = (set, i) => ({ set, i, place: set.places[i], label: decode(set.labels, i) });
-    return [specimen(rows, position), ...nearest[position].map((i) => specimen(neighbours, i))];
+    const { rows, neighbours, nearest } = this.samples;
+    const entry = (set, i) => ({ set, i, place: set.places[i], label: decode(set.labels, i) });
+    return [entry(rows, position), ...nearest[position].map((i) => entry(neighbours, i))];
   }
 
-  /** Positions in `exhibit.columns`: those that decide the row's finding, and the rest. */
+  /** Positions in `samples.columns`: those that decide the row's finding, and the rest. */
   columns(row) {
-    const { columns, deciding } = this.exhibit;
+    const { columns, deciding } = this.samples;
     const first = deciding[row.finding].map((name) => columns.indexOf(name)).filter((column) => column >= 0);
     return [first, [...columns.keys()].filter((column) => !first.includes(column))];
   }
 
   preview(row) {
-    const specimens = this.specimens(row);
-    if (!specimens.length) return [];
-    const { set, i } = specimens[0];
-    if (set.shape) return specimens.slice(0, 6).map(thumbnail);
-    const shown = this.columns(row).flat().slice(0, 3);
-    return shown.flatMap((column, rank) => {
-      const [name, cell] = [this.exhibit.columns[column], decode(set.cells[column], i)];
+    const shown = this.withNeighbours(row);
+    if (!shown.length) return [];
+    const { set, i } = shown[0];
+    if (set.shape) return shown.slice(0, 6).map(thumbnail);
+    const columns = this.columns(row).flat().slice(0, 3);
+    return columns.flatMap((column, rank) => {
+      const [name, cell] = [this.samples.columns[column], decode(set.cells[column], i)];
       const speaksForItself = /\p{L}{4}/u.test(cell);
       return [muted(rank ? " \u00b7 " : ""), element("span", { title: name }, muted(speaksForItself ? "" : `${name} `), cell)];
     });
   }
 
   full(row) {
-    const specimens = this.specimens(row);
+    const shown = this.withNeighbours(row);
     const edit = row.old === null ? "" : `The change edited its label from "${row.old}". `;
-    if (specimens.length) {
-      const view = specimens[0].set.shape ? gallery(specimens) : this.table(row, specimens);
-      return [element("p", {}, edit, this.vote(specimens.slice(1))), view];
+    if (shown.length) {
+      const view = shown[0].set.shape ? gallery(shown) : this.table(row, shown);
+      return [element("p", {}, edit, this.vote(shown.slice(1))), view];
     }
     const { explain, option } = row.source;
     const command = element("pre", {}, `${explain} ${option} ${row.selector}`);
@@ -57,12 +57,12 @@ class Details {
     return neighbours.length ? `The vote of its ${count(neighbours.length, "nearest neighbour")}${this.among}: ${tally.join(", ")}.` : "";
   }
 
-  table(row, specimens) {
+  table(row, shown) {
     const [deciding, rest] = this.columns(row);
     const columns = [...deciding, ...rest];
-    const heading = (column) => element("th", { className: deciding.includes(column) ? "deciding" : "" }, this.exhibit.columns[column]);
+    const heading = (column) => element("th", { className: deciding.includes(column) ? "deciding" : "" }, this.samples.columns[column]);
     const head = element("tr", {}, element("th", {}, "row"), element("th", {}, "label"), ...columns.map(heading));
-    const body = specimens.map(({ set, i, place, label }, rank) => {
+    const body = shown.map(({ set, i, place, label }, rank) => {
       const cells = columns.map((column) => decode(set.cells[column], i));
       const odd = rank ? -1 : row.rule === "outlier" ? deciding[0] : "label";
       const style = (cell, n) => (columns[n] === odd ? "differs" : cell.length > 24 ? "long" : "");
@@ -76,11 +76,11 @@ class Details {
   }
 }
 
-function gallery(specimens) {
-  const figures = specimens.map((specimen, rank) => {
-    const label = element("strong", { className: rank ? "" : "differs" }, specimen.label);
-    const place = element("span", { className: "note" }, rank ? specimen.place : "this row");
-    return element("figure", { className: rank ? "" : "self" }, thumbnail(specimen), element("figcaption", {}, label, place));
+function gallery(shown) {
+  const figures = shown.map((entry, rank) => {
+    const label = element("strong", { className: rank ? "" : "differs" }, entry.label);
+    const place = element("span", { className: "note" }, rank ? entry.place : "this row");
+    return element("figure", { className: rank ? "" : "self" }, thumbnail(entry), element("figcaption", {}, label, place));
   });
   return element("div", { className: "gallery" }, ...figures);
 }

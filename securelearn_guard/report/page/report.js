@@ -14,8 +14,8 @@ function flaggedRows({ rows, words, findings, source, path: home }) {
 function start(article, data) {
   const rows = flaggedRows(data);
   const table = rows.length ? new RowTable(article.querySelector(".rows"), data, rows) : null;
-  if (data.exhibit?.map) {
-    const map = new RowMap(article.querySelector(".map"), data.exhibit.map, rows, (row) => table.showRow(row));
+  if (data.samples?.map) {
+    const map = new RowMap(article.querySelector(".map"), data.samples.map, rows, (row) => table.showRow(row));
     if (table) table.onFilter = (matches) => map.filter(matches);
   }
   article.onclick = ({ target }) => {

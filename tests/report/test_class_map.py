@@ -5,7 +5,7 @@ from securelearn_guard.explain.html_data import ASPECT, class_map
 
 
 @pytest.mark.parametrize("classes", [2, 3, 4, 5, 7, 12, 13, 60])
-def test_a_clear_row_lies_on_its_island_and_on_no_other(classes):
+def test_a_clear_row_lies_on_its_disc_and_on_no_other(classes):
     labels = np.arange(300) % classes
     centres, radius, places = class_map(
         np.random.default_rng(0).normal(size=(300, 1)), np.eye(classes)[labels]

@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from securelearn_guard.evaluate.baselines import PENALTY, RIVALS, added_loss, paudice
+from securelearn_guard.evaluate.baselines import BASELINES, PENALTY, added_loss, paudice
 from securelearn_guard.evaluate.models import defence_scores
 from tests.support.data import flip, sample
 
 
 @pytest.mark.parametrize(("name", "corrects"), [("paudice", True), ("roni", False)])
-def test_a_rival_finds_random_flips_among_clear_classes(name, corrects):
+def test_a_baseline_finds_random_flips_among_clear_classes(name, corrects):
     data = sample(600)
     truth, labels = (np.unique(each.labels, return_inverse=True)[1] for each in (data, flip(data, 0.1)))
-    defended = RIVALS[name](data.features - data.features.mean(axis=0), labels, np.random.default_rng(0))
+    defended = BASELINES[name](data.features - data.features.mean(axis=0), labels, np.random.default_rng(0))
     scores = defence_scores(truth, labels, defended)
     assert scores["detection"] > 0.9
     assert scores["harmed"] < 0.05
