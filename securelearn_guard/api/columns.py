@@ -34,7 +34,10 @@ def is_categorical(column: Column) -> bool:
 def to_cells(column: Column) -> pa.Array:
     """The column in Arrow. pandas' categories, and its values that have no one Arrow type, are strings."""
     if not isinstance(column, pd.Series):
-        cells = column if is_arrow(column) else column.to_arrow()
+        try:
+            cells = column if is_arrow(column) else column.to_arrow()
+        except pa.ArrowInvalid:  # Arrow has no 128-bit integers
+            cells = column.cast(str).to_arrow()
         return joined(without_views(pa.table([cells], [""]))[0])
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.sparse.to_dense()

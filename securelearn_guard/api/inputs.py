@@ -55,6 +55,7 @@ def as_input(data: Any, y: Any, label: str | None) -> Input:
     data = _rectangular(data, "the data's rows differ in length; fill the missing cells with NaN")
     shape = _shape(data)
     if y is not None:
+        y = y.toarray() if issparse(y) else y
         y_shape = _shape(_rectangular(y, "y is ragged; give one label a row"))
         if y_shape[:1] != shape[:1]:
             raise InputError(f"the data has shape {shape} and y has {y_shape}; give one label a row")
