@@ -11,7 +11,7 @@ import pandas as pd
 from securelearn_guard.arrays import Ints
 from securelearn_guard.errors import GuardError
 from securelearn_guard.explain.html_data import exhibit
-from securelearn_guard.repair.plan import needs_sign_off, plan_repair
+from securelearn_guard.repair.plan import plan_repair
 from securelearn_guard.report import repairs, wording
 from securelearn_guard.report.escape import terminal
 from securelearn_guard.report.render import FORMATS, Context, render
@@ -57,7 +57,7 @@ class Report:
     @property
     def needs_sign_off(self) -> bool:
         """Whether it fails only because a person has to approve the change, with no label called false."""
-        return needs_sign_off(self.details)
+        return self.details.needs_sign_off
 
     @cached_property
     def flagged(self) -> pd.DataFrame:

@@ -11,10 +11,8 @@ import numpy as np
 
 from securelearn_guard.arrays import Array, Floats, Ints, Mask, count_codes
 from securelearn_guard.diff.change import Change
-from securelearn_guard.result import FileResult, Notice
+from securelearn_guard.result import LABEL_FLIP
 from securelearn_guard.review import Review
-
-LABEL_FLIP = "label-flip"  # the rule that applies `max_fdr`
 
 
 class Suspicion(NamedTuple):
@@ -52,27 +50,16 @@ class RepairPlan:
 
 
 def plan_repair(review: Review) -> RepairPlan:
-    """Plan the repair of a checked data set. A change that only needs sign-off is left as it is."""
+    """Plan the repair of a checked data set. A change that needs or has sign-off is left as it is."""
     change, result = review.change, review.result
     rules, suggested = np.full(len(change.reviewed), "", object), np.full(len(change.reviewed), -1)
-    for group in () if needs_sign_off(result) else review.decision.groups:
+    for group in () if result.is_left_to_person else review.decision.groups:
         positions = np.searchsorted(change.reviewed, group.rows)
         rules[positions], suggested[positions] = group.rule, group.suggested
     policy = result.settings.policy
-    must_trim = len(unrepairable(result)) < len(result.reasons) and policy.level(LABEL_FLIP) == "fail"
+    must_trim = len(result.unrepairable_reasons) < len(result.reasons) and policy.level(LABEL_FLIP) == "fail"
     suspicion = Suspicion(review.decision.p_mislabelled, rules, suggested)
     return plan_rows(change, suspicion, review.holdout, review.accepted, policy.max_fdr if must_trim else 1)
-
-
-def needs_sign_off(result: FileResult) -> bool:
-    """Whether a check fails for no other reason than that a person has to approve the change."""
-    return bool(result.reasons) and all(reason.needs_sign_off for reason in result.reasons)
-
-
-def unrepairable(result: FileResult) -> list[Notice]:
-    """The reasons for failing that no edit of rows removes."""
-    about_rows = {LABEL_FLIP, *(finding.rule for finding in result.findings)}
-    return [reason for reason in result.reasons if reason.needs_sign_off or reason.rule not in about_rows]
 
 
 def plan_rows(

@@ -55,18 +55,20 @@ def headline(counts: RepairCounts) -> str:
 
 def remarks(review: Review, counts: RepairCounts, fort: bool) -> Iterator[str]:
     """What the repair cost, and what it could not do."""
-    from securelearn_guard.repair.plan import needs_sign_off, plan_repair, unrepairable
+    from securelearn_guard.repair.plan import plan_repair
 
     result = review.result
-    if not needs_sign_off(result):
+    if result.signed_off is not None:
+        yield "not repaired, since this change is signed off"
+    if not result.is_left_to_person:
         plan = plan_repair(review)
         if review.job.focus and len(plan.repairs.rows):
             yield f"the figures below are for a repair of all of {review.job.path}"
         yield from _costs(review, plan)
         yield from _remains(plan, counts)
-        if result.reasons and not (len(plan.repairs.rows) or unrepairable(result)):
+        if result.reasons and not (len(plan.repairs.rows) or result.unrepairable_reasons):
             yield f"not repaired, since no row stands out: {result.reasons[0].message}"
-    for reason in unrepairable(result):
+    for reason in result.unrepairable_reasons:
         if reason.needs_sign_off:
             yield f"not repaired, since it needs sign-off: {reason.message}"
         else:

@@ -63,6 +63,13 @@ def test_a_change_that_only_needs_sign_off_is_left_as_it_is():
     assert Report(review, None).needs_sign_off
 
 
+def test_a_change_that_is_signed_off_is_left_as_it_is():
+    review = check(POISONED.features, POISONED.labels, reference=(TRUSTED.features, TRUSTED.labels))._review
+    result = replace(review.result, verdict="pass", reasons=(), signed_off="the classes are one now")
+    (copy,) = copies(replace(review, result=result), fort=False)
+    assert copy.counts.total() == 0
+
+
 def test_no_row_is_dropped_to_mend_a_failure_that_is_not_about_rows():
     review, copy, said = failing_only_by(Notice("schema", "a column is gone"), NEW, OLD)
     assert {entry["trimmed"] for entry in json.loads(copy.manifest)["flagged"]} == {False}
