@@ -64,6 +64,15 @@ def test_an_approval_does_not_reach_a_later_commit(hub, action, lax):
     assert verdict(action(hub.propose({"notes.txt": "later"}))) == "fail"
 
 
+def test_a_sign_off_counts_once_it_is_approved(hub, action):
+    base = hub.start().sha
+    hub.propose({DATA: POISONED})
+    assert hub.work.guard("accept", DATA, "--base", base, "--change", "--reason", "a new meaning").code == 0
+    assert verdict(action(hub.propose({}))) == "fail"
+    job = action(hub.review("keeper"))
+    assert (verdict(job), "signed off: a new meaning" in job.summary) == ("pass", True)
+
+
 def test_an_approval_alone_does_not_let_poison_in(hub, action):
     hub.start()
     hub.propose({DATA: POISONED})

@@ -27,12 +27,18 @@ def test_it_names_the_commit_through_a_rename_by_todays_policy(repo):
     assert history(repo, "new.csv", "--since", poison).code == 0
 
 
-def test_the_sum_shows_poison_that_came_a_row_at_a_time(repo):
+def drip(repo):
+    """Commit ten small batches with one false label each, and return all the rows."""
     data = TRUSTED
     repo.commit({"train.csv": data})
     for seed in range(1, 11):
         data += flip(sample(6, seed=seed), 1 / 6, seed=seed)
         repo.commit({"train.csv": data})
+    return data
+
+
+def test_the_sum_shows_poison_that_came_a_row_at_a_time(repo):
+    drip(repo)
     outcome = history(repo, "train.csv")
     assert {verdict for _, verdict in verdicts(outcome)} == {"pass"}
     assert (outcome.code, outcome.report["sum"]["verdict"], outcome.report["sum"]["reviewed_rows"]) == (
@@ -73,12 +79,7 @@ def test_a_file_with_no_history_is_an_error(repo):
 
 
 def test_a_sum_that_failed_counts_though_later_rows_thin_it(repo):
-    data = TRUSTED
-    repo.commit({"train.csv": data})
-    for seed in range(1, 11):
-        data += flip(sample(6, seed=seed), 1 / 6, seed=seed)
-        repo.commit({"train.csv": data})
-    repo.commit({"train.csv": data + sample(900, seed=11)})
+    repo.commit({"train.csv": drip(repo) + sample(900, seed=11)})
     report = history(repo, "train.csv").report
     assert {it["alone"]["verdict"] for it in report["commits"]} == {report["sum"]["verdict"]} == {"pass"}
     onset = next(it for it in report["commits"][1:] if it["so_far"]["verdict"] == "fail")
