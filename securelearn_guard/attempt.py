@@ -12,7 +12,7 @@ from securelearn_guard.formats.paths import CONVENTIONAL_LABELS
 from securelearn_guard.sources.contents import Unavailable
 from securelearn_guard.sources.dvc import Unplaced
 from securelearn_guard.sources.job import Job
-from securelearn_guard.sources.renames import outline
+from securelearn_guard.sources.renames import summarize
 
 if TYPE_CHECKING:
     from securelearn_guard.review import Review
@@ -56,8 +56,8 @@ def attempt(job: Job, scheduler: str | None, progress: Callable[[str], None] | N
 
 
 def _had_classes(job: Job) -> bool:
-    outlines = (outline(source, job.trusted_settings or job.settings) for source in job.trusted or ())
-    return len({label for found in outlines if found for label in found.labels}) > 1
+    summaries = (summarize(source, job.trusted_settings or job.settings) for source in job.trusted or ())
+    return len({label for found in summaries if found for label in found.labels}) > 1
 
 
 def _is_no_data_set(job: Job, error: GuardError) -> bool:

@@ -13,14 +13,14 @@ from securelearn_guard.sources import dvc
 from securelearn_guard.sources.job import Job
 from securelearn_guard.sources.plan import job_for
 from securelearn_guard.sources.scope import holds_classes, may_be_data
-from securelearn_guard.sources.sides import Sides
 from securelearn_guard.sources.trees import Stored
+from securelearn_guard.sources.versions import Versions
 
 _LABEL_WORDS = re.compile(
     r"(?i)(?<![a-z])(label|target|class|outcome|categor|species|diagnos|sentiment|intent|churn|fraud|"
     r"spam|surviv|topic)"
 )
-_MOST_GUESSES = 2
+_MAX_GUESSES = 2
 # What marks a shard in the names that Hugging Face, TensorFlow, Spark, Dask and Arrow give.
 _SHARD = re.compile(
     r"(\d+-of-\d+(-[0-9a-f]+)?|(?<=\bpart[-._])\d+([-_][\w-]+?)?(\.c\d+)?)(?=(\.[A-Za-z]\w*)*$)"
@@ -29,6 +29,8 @@ _SHARD = re.compile(
 
 @dataclass(frozen=True)
 class Proposal:
+    """A data set that `init` could put in the policy, or why a file is none."""
+
     path: str  # a file or glob, from the root
     audit: FileResult | None = None  # None if it does not seem to be a data set
     is_guess: bool = False  # its label has no conventional name
@@ -40,14 +42,16 @@ class Proposal:
         return re.search(rf"(?i)(^|[/_.-])({HELD_OUT})[_.-][^/]*$", self.path) is not None
 
 
-def data_files(sides: Sides) -> list[str]:
-    """Those that git or DVC tracks or that git would add, in any format. JSON must hold records."""
-    git = sides.git
+def data_files(versions: Versions) -> list[str]:
+    """The data files that git or DVC tracks or that git would add, in any format. JSON must hold records."""
+    git = versions.git
     untracked = git.fields("ls-files", "-z", "--others", "--exclude-standard")
-    outputs = dvc.outputs(filter(dvc.is_record, untracked), sides.disk.read, git.root, "")
+    outputs = dvc.outputs(filter(dvc.is_record, untracked), versions.disk.read, git.root, "")
     known = {*Stored(git, git.index()).files, *untracked, *outputs}
     paths = [path for path in known if may_be_data(path) or is_unread_data_file(path)]
-    return [path for path in paths if not is_json(path) or holds_classes(path, [sides.disk.file(path)], None)]
+    return [
+        path for path in paths if not is_json(path) or holds_classes(path, [versions.disk.file(path)], None)
+    ]
 
 
 def as_data_sets(paths: Iterable[str]) -> list[str]:
@@ -69,15 +73,16 @@ def _numbered(path: str) -> str:
     return partition_glob(path) or re.sub(r"(?<![vV\d])\d+(?=(\.[A-Za-z]\w*)+$)", "[0-9]*", path)
 
 
-def propose(path: str, sides: Sides, progress: Callable[[str], None]) -> Proposal:
+def propose(path: str, versions: Versions, progress: Callable[[str], None]) -> Proposal:
+    """Audit a file or glob, with a guess at its label if that has no conventional name."""
     try:
-        job = job_for(replace(sides.request, files=(sides.shown(path),), no_base=True))
+        job = job_for(replace(versions.request, files=(versions.shown(path),), no_base=True))
         try:
             audit = review(job, None, progress).result
         except NoLabelError as error:
             return _guess(path, job, error.columns, progress)
     except GuardError as error:
-        return Proposal(path, why_not=str(error).removeprefix(f"{sides.shown(path)}: "))
+        return Proposal(path, why_not=str(error).removeprefix(f"{versions.shown(path)}: "))
     if audit.judged_rows or job.settings.label:
         return Proposal(path, audit)
     return Proposal(
@@ -98,7 +103,7 @@ def _guess(path: str, job: Job, columns: Sequence[str], progress: Callable[[str]
 
 def _likeliest(columns: Sequence[str]) -> Iterable[str]:
     named = [column for column in columns if _LABEL_WORDS.search(column)]
-    return list(dict.fromkeys([*named, *columns]))[:_MOST_GUESSES]
+    return list(dict.fromkeys([*named, *columns]))[:_MAX_GUESSES]
 
 
 def _is_learnable(audit: FileResult) -> bool:

@@ -15,7 +15,7 @@ from securelearn_guard.sources.job import Job, Request
 from securelearn_guard.sources.paths import is_outside, relative
 from securelearn_guard.sources.plan import job_for, plan
 from securelearn_guard.sources.scope import takes
-from securelearn_guard.sources.sides import Sides, home
+from securelearn_guard.sources.versions import Versions, home
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,9 @@ def history(request: Request, since: str | None, progress: Callable[[str], None]
     `since` is the commit to start after; without it, the first version is audited. The sum starts again after
     a change that was signed off, or it would fail for that change ever after.
     """
-    sides = Sides(request, home(request.files[0]))
+    versions = Versions(request, home(request.files[0]))
     today = job_for(replace(request, no_base=True))
-    changes = list(_changes(sides, today, since))[::-1]
+    changes = list(_changes(versions, today, since))[::-1]
     if not changes:
         raise InputError(f"no commit{f' since {since}' if since else ''} has touched {today.path}")
     steps: list[Step] = []
@@ -75,20 +75,20 @@ def _since(first: Job, job: Job) -> Job:
     return replace(job, trusted=first.trusted, against=first.against, trusted_settings=settings)
 
 
-def _changes(sides: Sides, today: Job, since: str | None) -> Iterator[tuple[Commit, Job]]:
+def _changes(versions: Versions, today: Job, since: str | None) -> Iterator[tuple[Commit, Job]]:
     """Newest first, along first parents, and on through renames."""
-    git, path = sides.git, sides.inside(today.path)
+    git, path = versions.git, versions.inside(today.path)
     stop = [f"^{git.commit(since)}"] if since else []
     commits = _log(git, path, git.commit("HEAD"), *stop)
     settings = replace(today.settings, base=None)
     while commits:
         commit = commits.pop(0)
-        for job in plan(Request((sides.shown(path),), head=commit.id, settings=settings)).jobs:
+        for job in plan(Request((versions.shown(path),), head=commit.id, settings=settings)).jobs:
             if job.shards and isinstance(job.shards[0].load, Unavailable):
                 continue
             yield commit, replace(job, accepted=today.accepted, sign_offs=today.sign_offs)
             settings = job.trusted_settings or settings
-            former = [sides.inside(source.path) for source in job.trusted or ()]
+            former = [versions.inside(source.path) for source in job.trusted or ()]
             if former and not any(takes(PathPattern(path), each) for each in former):
                 path = posixpath.commonpath(former) or "."
                 commits = _log(git, path, f"{commit.id}^", *stop)

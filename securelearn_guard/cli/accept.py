@@ -23,7 +23,7 @@ from securelearn_guard.report.wording import question
 from securelearn_guard.sources.contents import Unavailable
 from securelearn_guard.sources.job import Job, Request
 from securelearn_guard.sources.plan import job_for, plan
-from securelearn_guard.sources.sides import Sides, home
+from securelearn_guard.sources.versions import Versions, home
 
 if TYPE_CHECKING:
     from securelearn_guard.review import Review
@@ -76,9 +76,9 @@ def command(
         raise click.UsageError(
             f"--reason must say how you know that {'it is' if change else 'they are'} right"
         )
-    sides = Sides(options.request, home(file))
+    versions = Versions(options.request, home(file))
     if change:
-        return _sign_off(replace(options.request, files=(file,), head=head), reason, sides)
+        return _sign_off(replace(options.request, files=(file,), head=head), reason, versions)
     from securelearn_guard.locate import locate
 
     with progress() as tell:
@@ -87,11 +87,11 @@ def command(
     if not indexes:
         hint = " To let the change in as a whole, pass --change." if review.result.verdict == "fail" else ""
         return say(f"Nothing to accept: no row is flagged.{hint}")
-    if not (new := _record(sides, partial(_row_entries, review, indexes, reason, sides))):
+    if not (new := _record(versions, partial(_row_entries, review, indexes, reason, versions))):
         return say("Nothing to accept: those rows are accepted already.")
     count = sum(entry.kind != COLUMNS for entry in new)
-    say(f"Accepted {counted(count, 'row')} in {sides.shown(ACCEPTED_FILE)}.")
-    _ask_to_commit(sides)
+    say(f"Accepted {counted(count, 'row')} in {versions.shown(ACCEPTED_FILE)}.")
+    _ask_to_commit(versions)
 
 
 def _flagged(review: "Review") -> list[int]:
@@ -99,54 +99,54 @@ def _flagged(review: "Review") -> list[int]:
 
 
 def _row_entries(
-    review: "Review", indexes: list[int], reason: str, sides: Sides, known: list[Accepted]
+    review: "Review", indexes: list[int], reason: str, versions: Versions, known: list[Accepted]
 ) -> list[Accepted]:
     """An entry for each row that is not accepted yet, and one for the columns of each file that has some."""
     import numpy as np
 
     from securelearn_guard.accept import accepted_among, digests
 
-    shards, rows = {sides.inside(shard.path) for shard in review.job.shards}, np.array(indexes)
+    shards, rows = {versions.inside(shard.path) for shard in review.job.shards}, np.array(indexes)
     rows = rows[~accepted_among(review, rows, frozenset(it.digest for it in known if it.path in shards))]
     names, entries = (*review.change.classes, ""), []
     for shard, part, columns, found in digests(review, rows):
-        path = sides.inside(shard.source.path)
+        path = versions.inside(shard.source.path)
         entries.append(Accepted(columns, path, kind=COLUMNS))
         labels = review.change.labels[part]
         entries += [Accepted(it, path, names[label], reason) for it, label in zip(found, labels, strict=True)]
     return entries
 
 
-def _sign_off(request: Request, reason: str, sides: Sides) -> None:
+def _sign_off(request: Request, reason: str, versions: Versions) -> None:
     from securelearn_guard.signoff import change_digest
 
-    job = _change_job(request, sides)
+    job = _change_job(request, versions)
     with progress() as tell:
         result = decisive(job, None, tell).result
         digest = change_digest(job, result.rows) if result.verdict == "fail" else None
     if not digest and result.signed_off is None:
         return say("Nothing to sign off: the check passes.", f"  {question(result)}")
-    path = sides.inside((job.shards or job.trusted or ())[0].path)
+    path = versions.inside((job.shards or job.trusted or ())[0].path)
 
     def entries(known: list[Accepted]) -> list[Accepted]:
         is_known = any((it.digest, it.path) == (digest, path) for it in known)
         return [Accepted(digest, path, reason=reason, kind=CHANGE)] if digest and not is_known else []
 
-    if not _record(sides, entries):
+    if not _record(versions, entries):
         return say("Nothing to sign off: this change is signed off already.")
-    say(f"Signed off in {sides.shown(ACCEPTED_FILE)}, until the data is edited again:")
+    say(f"Signed off in {versions.shown(ACCEPTED_FILE)}, until the data is edited again:")
     say(f"  {question(result)}", *(f"  {each.rule}: {each.message}" for each in result.reasons))
     if job.settings.base and not request.head:
         say("Once it is in, move the policy's `base` to it, or later changes are judged together with it.")
-    _ask_to_commit(sides)
+    _ask_to_commit(versions)
 
 
-def _change_job(request: Request, sides: Sides) -> Job:
+def _change_job(request: Request, versions: Versions) -> Job:
     """The job as a hook or CI will see it, where that differs from a check of the disk."""
     if request.head and not plan(request).jobs:
         raise InputError(f"the commit {request.head} did not change {request.files[0]}")
     job = job_for(request)
-    if request.on_disk and sides.disk.git and isinstance(job.shards[0].load, Unavailable):
+    if request.on_disk and versions.disk.git and isinstance(job.shards[0].load, Unavailable):
         # Only git can tell a data set that was deleted from one that is merely not there.
         return next((it for it in plan(replace(request, staged=True)).jobs if not it.shards), job)
     # On the disk --base overrides a pinned base, but in CI the pin holds too.
@@ -156,11 +156,11 @@ def _change_job(request: Request, sides: Sides) -> Job:
     return replace(pinned, unpinned=job if job.trusted else None) if pinned.trusted else job
 
 
-def _record(sides: Sides, new_entries: Callable[[list[Accepted]], list[Accepted]]) -> list[Accepted]:
+def _record(versions: Versions, new_entries: Callable[[list[Accepted]], list[Accepted]]) -> list[Accepted]:
     """Add to the file what `new_entries` finds missing from it, and return that."""
-    disk = sides.disk
+    disk = versions.disk
     with _locked(disk.root):
-        known = parse_accepted(disk.read(ACCEPTED_FILE) or b"", sides.shown(ACCEPTED_FILE))
+        known = parse_accepted(disk.read(ACCEPTED_FILE) or b"", versions.shown(ACCEPTED_FILE))
         if new := new_entries(known):
             write_atomically(disk.root / ACCEPTED_FILE, format_accepted([*known, *new]))
     return new
@@ -175,10 +175,10 @@ def _locked(root: Path) -> AbstractContextManager[object]:
     return FileLock(folder.path / LOCK)
 
 
-def _ask_to_commit(sides: Sides) -> None:
-    if sides.disk.git:
-        written = [ACCEPTED_FILE, *([ATTRIBUTES] if _merge_by_union(sides.disk.root / ATTRIBUTES) else [])]
-        say(f"Commit it with the data: {shell(['git', 'add', *map(sides.shown, written)])}")
+def _ask_to_commit(versions: Versions) -> None:
+    if versions.disk.git:
+        written = [ACCEPTED_FILE, *([ATTRIBUTES] if _merge_by_union(versions.disk.root / ATTRIBUTES) else [])]
+        say(f"Commit it with the data: {shell(['git', 'add', *map(versions.shown, written)])}")
 
 
 def _merge_by_union(attributes: Path) -> bool:

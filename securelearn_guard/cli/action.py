@@ -29,7 +29,7 @@ from securelearn_guard.result import FileResult
 from securelearn_guard.sources.git import Git
 from securelearn_guard.sources.job import Job, Request
 from securelearn_guard.sources.plan import Plan, may_have_jobs, needs_history, plan
-from securelearn_guard.sources.sides import home
+from securelearn_guard.sources.versions import home
 
 TITLE = "securelearn-guard"
 REPORTS = {"json": "report.json", "markdown": "report.md", "sarif": "report.sarif"}
@@ -47,6 +47,8 @@ class Installer(Protocol):
 
 @dataclass
 class Run:
+    """One run of the Action: what it was given, and the results and notes that it gathers."""
+
     inputs: Inputs
     event: Event
     api: Api

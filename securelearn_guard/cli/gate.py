@@ -22,7 +22,7 @@ from securelearn_guard.result import FileResult, Notice
 from securelearn_guard.sources.job import Job, Request
 from securelearn_guard.sources.plan import plan
 from securelearn_guard.sources.select import not_checked
-from securelearn_guard.sources.sides import home
+from securelearn_guard.sources.versions import home
 
 if TYPE_CHECKING:
     from securelearn_guard.explain.html_data import HtmlData

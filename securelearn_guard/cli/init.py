@@ -18,7 +18,7 @@ from securelearn_guard.report.wording import rate
 from securelearn_guard.sources.job import Request
 from securelearn_guard.sources.paths import is_outside
 from securelearn_guard.sources.scope import Scope
-from securelearn_guard.sources.sides import Sides, home, own_terms
+from securelearn_guard.sources.versions import Versions, home, own_policy
 
 if TYPE_CHECKING:
     from securelearn_guard.discover import Proposal
@@ -51,39 +51,39 @@ def command(
     """
     if bool(repository) != bool(rev):
         raise click.UsageError("--repository and --rev go together")
-    sides = Sides(Request(overrides={"label": label} if label else {}), home())
-    if not sides.disk.git:
+    versions = Versions(Request(overrides={"label": label} if label else {}), home())
+    if not versions.disk.git:
         raise VersionError("this folder is not in a git repository; run `git init` first")
     origin = Origin(repository, rev) if repository and rev else Origin.installed()
-    proposals = _survey(files, sides)
+    proposals = _survey(files, versions)
     _show(proposals)
-    written = [_write_policy(proposals, sides), _write_hook(origin, sides)]
-    written += [] if no_workflow else [_write_workflow(origin, sides)]
-    paths = [sides.shown(path) for path in written if path]
+    written = [_write_policy(proposals, versions), _write_hook(origin, versions)]
+    written += [] if no_workflow else [_write_workflow(origin, versions)]
+    paths = [versions.shown(path) for path in written if path]
     say("", "Next:", "  pre-commit install -t pre-commit -t pre-merge-commit")
     if paths:
         say(f"  {shell(['git', 'add', *paths])}")
 
 
-def _survey(files: tuple[str, ...], sides: Sides) -> list["Proposal"]:
+def _survey(files: tuple[str, ...], versions: Versions) -> list["Proposal"]:
     from securelearn_guard.discover import Proposal, as_data_sets, data_files, propose, with_other_shards
 
-    scope = Scope(own_terms(sides).policy)
+    scope = Scope(own_policy(versions).policy)
     listed = sorted(dataset.pattern.text for dataset in scope.policy.datasets)
-    named = (path if scope.owner(path) else with_other_shards(path) for path in map(sides.inside, files))
+    named = (path if scope.owner(path) else with_other_shards(path) for path in map(versions.inside, files))
     paths = list(dict.fromkeys(named)) or listed + as_data_sets(
-        path for path in data_files(sides) if not (scope.owner(path) or scope.excludes(path))
+        path for path in data_files(versions) if not (scope.owner(path) or scope.excludes(path))
     )
     if outside := [path for path in paths if is_outside(path)]:
-        raise InputError(f"{sides.shown(outside[0])} is outside the repository")
+        raise InputError(f"{versions.shown(outside[0])} is outside the repository")
     unread = set() if files else set(filter(is_unread_data_file, paths)) - set(listed)
     with progress() as tell:
         proposals = [
-            Proposal(path, why_not=UNREAD_ADVICE) if path in unread else propose(path, sides, tell)
+            Proposal(path, why_not=UNREAD_ADVICE) if path in unread else propose(path, versions, tell)
             for path in paths
         ]
     if files and (bad := [proposal for proposal in proposals if not proposal.audit]):
-        raise InputError(f"{sides.shown(bad[0].path)}: {bad[0].why_not}")
+        raise InputError(f"{versions.shown(bad[0].path)}: {bad[0].why_not}")
     # Most JSON is no data at all, so it is listed only as a data set.
     return [it for it in proposals if not (it.has_no_label and is_json(it.path) and it.path not in listed)]
 
@@ -114,53 +114,53 @@ def _show(proposals: list["Proposal"]) -> None:
     show(str(out).lstrip("\n") + "\n")
 
 
-def _write_policy(proposals: list["Proposal"], sides: Sides) -> str | None:
-    scope = Scope(own_terms(sides).policy)
+def _write_policy(proposals: list["Proposal"], versions: Versions) -> str | None:
+    scope = Scope(own_policy(versions).policy)
     entries: list[dict[str, Any]] = [
         {"path": it.path, "label": it.audit.label, **({"holdout": True} if it.is_held_out else {})}
         for it in proposals
         if it.audit and not scope.owner(it.path)
     ]
-    if _create(POLICY_FILE, starters.policy_text(entries), sides):
+    if _create(POLICY_FILE, starters.policy_text(entries), versions):
         return POLICY_FILE
     if entries:
         say("To check the others, add under `datasets`:", *starters.dataset_entries(entries).splitlines())
     return None
 
 
-def _write_hook(origin: Origin | None, sides: Sides) -> str | None:
-    entry, name = starters.hook_entry(origin), sides.shown(HOOKS_FILE)
-    before = (sides.disk.read(HOOKS_FILE) or b"").decode(errors="surrogateescape")
+def _write_hook(origin: Origin | None, versions: Versions) -> str | None:
+    entry, name = starters.hook_entry(origin), versions.shown(HOOKS_FILE)
+    before = (versions.disk.read(HOOKS_FILE) or b"").decode(errors="surrogateescape")
     after = starters.with_hook(before or starters.NEW_HOOKS_FILE, entry)
     if after is None:
         say(f"Kept {name}; add the hook to it yourself:", *str(starters.with_hook("", entry)).splitlines())
     elif after == before:
         say(f"Kept {name}")
     else:
-        write_atomically(sides.disk.root / HOOKS_FILE, after.encode(errors="surrogateescape"))
+        write_atomically(versions.disk.root / HOOKS_FILE, after.encode(errors="surrogateescape"))
         say(f"Added the hook to {name}")
         return HOOKS_FILE
     return None
 
 
-def _write_workflow(origin: Origin | None, sides: Sides) -> str | None:
+def _write_workflow(origin: Origin | None, versions: Versions) -> str | None:
     from securelearn_guard.github.workflow import workflow
 
     action = origin and origin.action
     text = workflow(
-        action or UNKNOWN_ACTION, sides.git.main_branch(), dvc=(sides.disk.root / ".dvc").is_dir()
+        action or UNKNOWN_ACTION, versions.git.main_branch(), dvc=(versions.disk.root / ".dvc").is_dir()
     )
-    if not _create(WORKFLOW_FILE, text, sides):
+    if not _create(WORKFLOW_FILE, text, versions):
         return None
     if not action:
         say(f"  In it, replace {UNKNOWN_ACTION} with this tool's repository on GitHub, and a commit of it")
     return WORKFLOW_FILE
 
 
-def _create(path: str, text: str, sides: Sides) -> bool:
-    target: Path = sides.disk.root / path
+def _create(path: str, text: str, versions: Versions) -> bool:
+    target: Path = versions.disk.root / path
     is_new = not (target.exists() or target.is_symlink())
     if is_new:
         write_atomically(target, text.encode())
-    say(f"{'Wrote' if is_new else 'Kept'} {sides.shown(path)}")
+    say(f"{'Wrote' if is_new else 'Kept'} {versions.shown(path)}")
     return is_new

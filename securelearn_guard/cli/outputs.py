@@ -18,7 +18,7 @@ from securelearn_guard.result import FileResult, Notice
 from securelearn_guard.sources.git import Git, find_root
 from securelearn_guard.sources.job import Source
 from securelearn_guard.sources.paths import is_outside, relative
-from securelearn_guard.sources.sides import home
+from securelearn_guard.sources.versions import home
 
 if TYPE_CHECKING:
     from securelearn_guard.repair.sanitize import Sanitized

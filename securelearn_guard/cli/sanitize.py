@@ -27,7 +27,7 @@ from securelearn_guard.report.render import Context
 from securelearn_guard.result import RepairCounts
 from securelearn_guard.sources.contents import OnDisk
 from securelearn_guard.sources.job import Job, Source
-from securelearn_guard.sources.sides import home
+from securelearn_guard.sources.versions import home
 
 if TYPE_CHECKING:
     from securelearn_guard.repair.sanitize import Sanitized

@@ -40,12 +40,14 @@ class Origin:
 
 
 def policy_text(datasets: Sequence[Mapping[str, Any]]) -> str:
+    """A new policy file that lists these data sets."""
     listed = f"datasets:\n{dataset_entries(datasets)}" if datasets else "datasets: []\n"
     limit = f"  max_fdr: {Policy.max_fdr}  # the share of false labels that a change may bring\n"
     return f"version: {VERSION}\n{listed}policy:\n{limit}"
 
 
 def dataset_entries(datasets: Sequence[Mapping[str, Any]]) -> str:
+    """The data sets as YAML, indented to stand under `datasets`."""
     return indent(_dump(list(datasets)), "  ")
 
 

@@ -15,12 +15,27 @@ from securelearn_guard.arrow import from_numpy, from_strings, joined, matches, t
 from securelearn_guard.formats.table import DictColumn
 
 # How R, pandas, SQL and spreadsheets write a missing value. A label or a key may be spelt so.
-GAPS = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N")
-_GAPS, _EMPTY = from_strings(GAPS), from_strings([""])
+MISSING_VALUES = (
+    "",
+    "?",
+    "NA",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "<NA>",
+    "NaN",
+    "nan",
+    "NaT",
+    "NULL",
+    "null",
+    "None",
+    "\\N",
+)
+_MISSING, _EMPTY = from_strings(MISSING_VALUES), from_strings([""])
 
 
 def to_words(cells: pa.Array | pa.ChunkedArray) -> DictColumn:
-    """Cells of any type, as strings without their padding. Only an empty cell is a gap."""
+    """Cells of any type, as strings without their padding. Only an empty cell is missing."""
     if not (pa.types.is_dictionary(cells.type) or pa.types.is_integer(cells.type)):
         cells = cells.cast(pa.string())
     encoded = joined(cells if pa.types.is_dictionary(cells.type) else pc.dictionary_encode(cells))
@@ -28,12 +43,14 @@ def to_words(cells: pa.Array | pa.ChunkedArray) -> DictColumn:
     return _without(_respelt(words, pc.utf8_trim_whitespace(words.values)), _EMPTY)
 
 
-def are_gaps(cells: pa.Array | pa.ChunkedArray) -> Mask:
-    return to_numpy(pc.is_in(pc.ascii_trim_whitespace(cells), _GAPS))
+def are_missing(cells: pa.Array | pa.ChunkedArray) -> Mask:
+    """Which cells spell a missing value, such as NA."""
+    return to_numpy(pc.is_in(pc.ascii_trim_whitespace(cells), _MISSING))
 
 
-def without_gaps(words: DictColumn) -> DictColumn:
-    return _without(words, _GAPS)
+def without_missing(words: DictColumn) -> DictColumn:
+    """The column with each spelling of a missing value, such as NA, made missing."""
+    return _without(words, _MISSING)
 
 
 def plainly_spelt(words: DictColumn) -> DictColumn:
@@ -73,8 +90,8 @@ def _respelt(words: DictColumn, spellings: pa.Array) -> DictColumn:
     return _recoded(words, to_numpy(encoded.indices, -1), encoded.dictionary)
 
 
-def _without(words: DictColumn, gaps: pa.Array) -> DictColumn:
-    kept = ~to_numpy(pc.is_in(words.values, gaps))
+def _without(words: DictColumn, missing: pa.Array) -> DictColumn:
+    kept = ~to_numpy(pc.is_in(words.values, missing))
     if kept.all():
         return words
     return _recoded(words, np.where(kept, np.cumsum(kept) - 1, -1), words.values.filter(from_numpy(kept)))
@@ -153,6 +170,7 @@ def parse_measurements(cells: pa.Array, usual_mark: str) -> Floats:
 
 
 def without_unit(cell: str) -> str:
+    """The number in a cell such as `40.6 mm`, as it is spelt."""
     return _around_amount(cell)[1]
 
 

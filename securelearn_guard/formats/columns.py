@@ -25,7 +25,7 @@ from securelearn_guard.formats.cells import (
     parse_measurements,
     plainly_spelt,
     to_words,
-    without_gaps,
+    without_missing,
 )
 from securelearn_guard.formats.paths import HELD_OUT, TRAINING
 from securelearn_guard.formats.table import ColumnRole, DictColumn, Features, Reading, Table
@@ -57,6 +57,7 @@ TEXT_WORDS = {
 
 
 def is_named_id(name: str) -> bool:
+    """Whether a column's name says that it holds IDs."""
     words = _words_in(name)
     return bool(_ID_WORDS & {words[0], words[-1]}) or name.startswith("Unnamed: ")
 
@@ -69,6 +70,7 @@ def are_mostly_numbers(numbers: Floats, counts: Ints) -> bool:
 
 
 def kind_of_numbers(name: str, numbers: Array) -> ColumnKind:
+    """The kind of a column of numbers: measurements, IDs, dates or codes."""
     is_named_time = bool(_TIME_WORDS & set(_words_in(name)))
     # One fraction settles it, and most columns that have any show one early.
     if not is_named_time and (np.modf(numbers[:100])[0] > 0).any():
@@ -160,20 +162,21 @@ def _words_a_cell(values: pa.Array) -> float:
     return float(1 + spaces + extra_bytes / 4)
 
 
-_SMALLEST_SIDE = 8
+_MIN_IMAGE_SIDE = 8
 
 
 def square_shapes(width: int) -> list[tuple[int, ...]]:
     """The grey and colour images that `width` values could make."""
     grey, colour = isqrt(width), isqrt(width // 3)
-    if grey >= _SMALLEST_SIDE and grey**2 == width:
+    if grey >= _MIN_IMAGE_SIDE and grey**2 == width:
         return [(grey, grey)]
-    if colour >= _SMALLEST_SIDE and 3 * colour**2 == width:
+    if colour >= _MIN_IMAGE_SIDE and 3 * colour**2 == width:
         return [(colour, colour, 3), (3, colour, colour)]
     return []
 
 
 def flattened_shape(numbers: Array, like: Reading | None) -> tuple[int, ...] | None:
+    """The shape of the images that the rows flatten, or None if they are not pixels."""
     shapes = square_shapes(numbers.shape[1])
     if like:
         return next((shape for shape in shapes if described(shape) == like.details.get("image")), None)
@@ -182,6 +185,7 @@ def flattened_shape(numbers: Array, like: Reading | None) -> tuple[int, ...] | N
 
 
 def described(shape: tuple[int, ...]) -> str:
+    """An image's shape as reports give it, such as 28 x 28."""
     return " x ".join(map(str, shape))
 
 
@@ -209,6 +213,7 @@ MIN_NUMBERED_COLUMNS = 64
 
 
 def to_features(columns: Mapping[str, Column], rows: int, like: Reading | None) -> Features:
+    """The columns that a model learns from, with the numbers in one matrix."""
     names = [name for name, column in columns.items() if column.kind == "number"]
     categories, texts = words_of(columns, "category"), words_of(columns, "text")
     if not (names or categories or texts):
@@ -256,6 +261,7 @@ def column_roles(
 
 
 def words_of(columns: Mapping[str, Column], *kinds: ColumnKind) -> dict[str, DictColumn]:
+    """The columns of strings that are of these kinds."""
     return {name: column.words for name, column in columns.items() if column.words and column.kind in kinds}
 
 
@@ -282,6 +288,7 @@ def _shared_matrix(columns: Sequence[Cells]) -> Floats | None:
 
 
 def holdout_columns(settings: Settings) -> Mapping[str, tuple[str, ...]]:
+    """The columns that the policy names as marking held-out rows, with the values that do."""
     return {} if isinstance(settings.holdout, bool) else settings.holdout
 
 
@@ -337,11 +344,11 @@ def _held_out_values(words: DictColumn) -> tuple[str, ...] | None:
     return None
 
 
-MOST_NOTES = 3
+MAX_NOTES = 3
 
 
 @dataclass(frozen=True)
-class Sheet:
+class RawTable:
     """A file as named columns, before anything is known of their kinds."""
 
     format: str
@@ -374,16 +381,18 @@ def set_aside(settings: Settings) -> set[str]:
 
 
 def known_kinds(settings: Settings, like: Reading | None) -> dict[str, ColumnKind]:
+    """The kinds that need no inference: the policy's, and else the trusted version's."""
     return {**(like.columns if like else {}), **settings.read.columns}
 
 
-def to_table(sheet: Sheet, settings: Settings, like: Reading | None) -> Table:
-    columns = _read_columns(sheet, settings, like)
-    features = to_features(columns, len(sheet.cells[sheet.label]), like)
+def to_table(raw: RawTable, settings: Settings, like: Reading | None) -> Table:
+    """Infer each column's kind and role, and sort the columns into label, features and identifiers."""
+    columns = _read_columns(raw, settings, like)
+    features = to_features(columns, len(raw.cells[raw.label]), like)
     others = words_of(columns, "id", "date")
     image = {"image": described(features.image_shape)} if features.image_shape else {}
     notes = (
-        *sheet.notes,
+        *raw.notes,
         *_column_notes(columns),
         *(
             f"the policy names {quoted(name)}, which is not a column"
@@ -396,36 +405,36 @@ def to_table(sheet: Sheet, settings: Settings, like: Reading | None) -> Table:
     return Table(
         path="",
         features=features,
-        labels=to_words(sheet.cells[sheet.label]),
+        labels=to_words(raw.cells[raw.label]),
         others=others,
         holdout=held_out(others, settings, len(features)),
-        lines=sheet.lines,
+        lines=raw.lines,
         arrays=(),
-        reading=Reading(sheet.format, sheet.label, kinds, {**sheet.details, **image}, notes, roles=roles),
+        reading=Reading(raw.format, raw.label, kinds, {**raw.details, **image}, notes, roles=roles),
     )
 
 
 def _column_notes(columns: Mapping[str, Column]) -> list[str]:
     """A batch that was saved another way can touch every column, and must not bury the findings."""
     notes = {name: column.note for name, column in columns.items() if column.note}
-    if len(notes) <= MOST_NOTES:
+    if len(notes) <= MAX_NOTES:
         return list(notes.values())
     first, *others = notes
-    return [f"{notes[first]}; likewise {listed(others, MOST_NOTES)}"]
+    return [f"{notes[first]}; likewise {listed(others, MAX_NOTES)}"]
 
 
-def _read_columns(sheet: Sheet, settings: Settings, like: Reading | None) -> dict[str, Column]:
-    cells = {name: values for name, values in sheet.cells.items() if name != sheet.label}
+def _read_columns(raw: RawTable, settings: Settings, like: Reading | None) -> dict[str, Column]:
+    cells = {name: values for name, values in raw.cells.items() if name != raw.label}
     for name in (*settings.key, *holdout_columns(settings)):
         if name not in cells:
             raise InputError(f"for the policy's key or holdout, {not_found('column', name, list(cells))}")
-    if (twin := f"{sheet.label}.1") in cells and twin not in settings.ignore:
-        raise InputError(f"two columns are named {quoted(sheet.label)}; rename one, or ignore {quoted(twin)}")
-    aside, known = set_aside(settings), {**sheet.kinds, **known_kinds(settings, like)}
+    if (twin := f"{raw.label}.1") in cells and twin not in settings.ignore:
+        raise InputError(f"two columns are named {quoted(raw.label)}; rename one, or ignore {quoted(twin)}")
+    aside, known = set_aside(settings), {**raw.kinds, **known_kinds(settings, like)}
     columns = {
         name: Column("id", words=plainly_spelt(to_words(values)))
         if name in aside
-        else read_column(name, values, known.get(name), sheet.mark, sheet.lines)
+        else read_column(name, values, known.get(name), raw.mark, raw.lines)
         for name, values in cells.items()
     }
     open_names = [name for name in columns if name not in aside and name not in known]
@@ -452,6 +461,8 @@ def _is_varying_feature(column: Column) -> bool:
 
 @dataclass(frozen=True)
 class Column:
+    """One column, parsed as its kind."""
+
     kind: ColumnKind
     numbers: Cells | None = None  # if the kind is "number"
     words: DictColumn | None = None  # otherwise
@@ -466,7 +477,7 @@ def read_column(name: str, cells: Cells, kind: ColumnKind | None, mark: str, lin
     assert not isinstance(cells, np.ndarray)
     if pa.types.is_temporal(cells.type):
         return Column(kind if kind in ("category", "id") else "date", words=to_words(cells))
-    words = without_gaps(to_words(cells))
+    words = without_missing(to_words(cells))
     if kind == "number" or (kind is None and not _are_too_long_for_floats(words)):
         values = parse_measurements(words.values, mark)
         numbers = np.append(values, np.nan)[words.codes]
@@ -482,14 +493,17 @@ def read_column(name: str, cells: Cells, kind: ColumnKind | None, mark: str, lin
 
 
 def is_numeric(type: pa.DataType) -> bool:
+    """Whether this is one of Arrow's types of number."""
     return bool(pa.types.is_floating(type) or pa.types.is_integer(type) or pa.types.is_decimal(type))
 
 
 def are_stored_as_numbers(cells: Cells) -> bool:
+    """Whether the file holds the cells as numbers, and not as strings that may spell some."""
     return isinstance(cells, np.ndarray) or is_numeric(cells.type)
 
 
 def as_floats(cells: Cells) -> Floats:
+    """Cells that are stored as numbers, with NaN for missing values."""
     return cells if isinstance(cells, np.ndarray) else to_numpy(cells.cast(pa.float64(), safe=False), np.nan)
 
 
@@ -499,7 +513,7 @@ def spelt(numbers: Cells) -> DictColumn:
     try:
         return to_words(cells.cast(pa.int64()))
     except pa.ArrowInvalid:
-        return without_gaps(to_words(cells))
+        return without_missing(to_words(cells))
 
 
 def _are_too_long_for_floats(words: DictColumn) -> bool:
@@ -514,5 +528,5 @@ def _stray_words(name: str, words: DictColumn, values: Floats, lines: Ints | Non
     first = f"row {rows[0]}" if lines is None else f"line {lines[rows[0]]}"
     return (
         f"{quoted(name)} is a column of numbers with words in {counted(len(rows), 'cell')}, "
-        f"read as gaps (first on {first})"
+        f"read as missing (first on {first})"
     )

@@ -13,7 +13,7 @@ from securelearn_guard.formats.table import DictColumn, Edits, Table, Undo, norm
 
 @dataclass(frozen=True)
 class Changes:
-    """The copy has the input's rows `sources`. Cells are placed by their row in the copy."""
+    """The rows and new cells of a repaired copy. It has the input's rows `sources`, in that order."""
 
     sources: Ints
     kept: int  # the rows after these are appended copies
@@ -31,6 +31,7 @@ class Changes:
 
 
 def plan(table: Table, edits: Edits) -> Changes:
+    """Turn edits of the input's rows into the rows and cells of the copy."""
     kept = np.setdiff1d(np.arange(len(table)), edits.drop)
     sources = np.append(kept, edits.copy_from).astype(np.int64)
     edited = np.array(sorted({*edits.labels, *edits.numbers, *edits.words}), np.int64)

@@ -66,10 +66,11 @@ def label_candidates(names: Sequence[str], rows: Sequence[Sequence[str]]) -> lis
 
 def sample_step(rows: int, columns: int) -> int:
     """The stride of a sample for `label_candidates`: many rows, so that even many classes repeat in it."""
-    return rows // max(200, min(3 * limits.CLASSES.most, _SAMPLE_CELLS // columns)) + 1
+    return rows // max(200, min(3 * limits.CLASSES.maximum, _SAMPLE_CELLS // columns)) + 1
 
 
 def is_position(label: str | None) -> bool:
+    """Whether the label is given as a column's number."""
     return label is not None and re.fullmatch(r" *[0-9]{1,9} *", label) is not None
 
 
@@ -86,7 +87,7 @@ def _problem(values: pa.Array, counts: Ints) -> str | None:
     spread = f"{len(values):,} distinct values in {rows:,} rows"
     if _is_continuous(parse_numbers(values), rows):
         return f"looks like a continuous target ({spread}); only classes can be checked"
-    texts = values.to_pylist() if len(values) <= limits.CLASSES.most else []
+    texts = values.to_pylist() if len(values) <= limits.CLASSES.maximum else []
     lists = _lists_among(texts)
     if counts[lists].sum() > 0.05 * rows:
         return f"holds several labels a row ({counts[lists].sum():,} of {rows:,} rows); {ONE_LABEL_A_ROW}"

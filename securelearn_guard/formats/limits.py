@@ -9,14 +9,16 @@ GIB = 2**30
 
 @dataclass(frozen=True)
 class Limit:
+    """The largest amount of something that is read, and what to do about more."""
+
     what: str
-    most: int
+    maximum: int
     advice: str
 
     def check(self, amount: int, where: str = "") -> None:
-        if amount > self.most:
+        if amount > self.maximum:
             raise InputError(
-                f"{self.what}{where} is {amount:,}, past the limit of {self.most:,}; {self.advice}"
+                f"{self.what}{where} is {amount:,}, past the limit of {self.maximum:,}; {self.advice}"
             )
 
 

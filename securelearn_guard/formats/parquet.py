@@ -19,7 +19,7 @@ from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import InputError, NoLabelError, NoRowsError
 from securelearn_guard.formats import limits
 from securelearn_guard.formats.cells import Cells, to_words
-from securelearn_guard.formats.columns import Sheet, is_numeric, to_table, unique_names
+from securelearn_guard.formats.columns import RawTable, is_numeric, to_table, unique_names
 from securelearn_guard.formats.edits import Changes, original_order, plan, row_undo
 from securelearn_guard.formats.labels import ONE_LABEL_A_ROW, label_column, sample_step
 from securelearn_guard.formats.parquet_storage import (
@@ -36,6 +36,7 @@ from securelearn_guard.sources.job import Partitions
 
 
 def is_plain(type: pa.DataType) -> bool:
+    """Whether a column of this type has one number, string or date in each cell."""
     if pa.types.is_dictionary(type):
         return is_plain(type.value_type)
     words = (pa.string(), pa.large_string(), pa.bool_(), pa.null())
@@ -159,6 +160,7 @@ _SPARSE = 0  # the `type` of a sparse row; that of a dense one is 1
 
 
 def is_vector(type: pa.DataType) -> bool:
+    """Whether this is the struct in which Spark ML stores a vector."""
     if not pa.types.is_struct(type) or [field.name for field in type] != [
         "type",
         "size",
@@ -221,6 +223,7 @@ Places = dict[str, tuple[int, int]]  # a column of the table -> the file's colum
 
 @explaining_errors("read")
 def read(content: bytes, settings: Settings, like: Reading | None, partitions: Partitions = ()) -> Table:
+    """Read a file as a table. See `Format` in io.py."""
     return read_arrow(load(content), settings, like, partitions)
 
 
@@ -241,8 +244,8 @@ def read_arrow(
     unchecked = [name for name in unread if name not in settings.ignore]
     notes = (f"{listed(unchecked)} cannot be checked: only numbers, strings and lists of one length can",)
     settings = replace(settings, ignore=tuple(name for name in settings.ignore if name not in unread))
-    sheet = Sheet("parquet", cells, label, notes=notes if unchecked else ())
-    table = replace(to_table(sheet, settings, like), layout=places, from_folders=from_folders)
+    raw = RawTable("parquet", cells, label, notes=notes if unchecked else ())
+    table = replace(to_table(raw, settings, like), layout=places, from_folders=from_folders)
     classes = class_names(stored.schema, label_field.name)
     if like and (is_numeric(label_type) or label in from_folders):
         # A version that was saved without the names, as pandas does, still has the same codes.
@@ -255,6 +258,7 @@ def read_arrow(
 
 @explaining_errors("rewrite")
 def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
+    """The file with the edits made, and the record that undoes them."""
     stored, changes = load_exact(table.content), plan(table, edits)
     copy = stored.take(from_numpy(changes.sources))
     for column, edited in edited_columns(stored, table, changes):
@@ -278,6 +282,7 @@ def edited_columns(stored: pa.Table, table: Table, changes: Changes) -> Iterator
 
 @explaining_errors("rewrite")
 def restore(copy: bytes, undo: Undo) -> bytes:
+    """The input of `rewrite`, value for value."""
     saved = base64.b64decode(undo["parquet"])
     original = load_exact(saved, copy).take(from_numpy(original_order(undo)))
     for position, (field, old) in enumerate(zip(original.schema, load_exact(saved).columns, strict=True)):
@@ -350,7 +355,7 @@ def _changed_columns(table: Table, changes: Changes) -> Iterator[tuple[str, Ints
         values = list(words.values())
         if name == table.reading.label and table.reading.class_names and name not in table.from_folders:
             values = coded(values, table.reading.class_names)
-        gaps = np.array([value is None for value in values])
-        yield name, np.array(list(words)), with_gaps(from_strings(value or "" for value in values), gaps)
+        missing = np.array([value is None for value in values])
+        yield name, np.array(list(words)), with_gaps(from_strings(value or "" for value in values), missing)
     for column, rows, numbers in changes.number_cells():
         yield table.features.number_names[column], rows, from_numpy(numbers, np.isnan(numbers))

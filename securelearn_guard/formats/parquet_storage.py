@@ -24,14 +24,15 @@ from securelearn_guard.phrases import quoted
 
 
 def is_list(type: pa.DataType) -> bool:
+    """Whether this is any of Arrow's list types."""
     is_stored_in_order = isinstance(type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
     return (is_stored_in_order and not pa.types.is_map(type)) or _is_list_view(type)
 
 
-def lists_of(values: pa.Array, lengths: Ints, gaps: Mask, type: pa.DataType | None = None) -> pa.Array:
-    """`values` cut into a large list for each row. The rows at `gaps` are null."""
+def lists_of(values: pa.Array, lengths: Ints, missing: Mask, type: pa.DataType | None = None) -> pa.Array:
+    """`values` cut into a large list for each row. The rows at `missing` are null."""
     offsets = from_numpy(np.append(0, np.cumsum(lengths, dtype=np.int64)))
-    return pa.LargeListArray.from_arrays(offsets, values, type, mask=from_numpy(gaps))
+    return pa.LargeListArray.from_arrays(offsets, values, type, mask=from_numpy(missing))
 
 
 def leaves(array: pa.Array) -> Iterator[pa.Array]:

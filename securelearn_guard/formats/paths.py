@@ -47,6 +47,7 @@ def is_json(path: str) -> bool:
 
 
 def is_json_lines(path: str) -> bool:
+    """Whether the name promises a record on each line."""
     return is_json(path) and not path.lower().endswith((".json", ".json.gz"))
 
 
@@ -56,6 +57,7 @@ def is_unread_data_file(path: str) -> bool:
 
 
 def module_for(path: str) -> str:
+    """The name of the module that reads this file. An unknown ending is delimited text."""
     return next((module for ending, module in FORMATS.items() if path.lower().endswith(ending)), DELIMITED)
 
 

@@ -29,6 +29,7 @@ _KINDS = {
 
 
 def refuse_placeholders(content: bytes) -> None:
+    """Raise if the file is empty, or a pointer to content that is kept elsewhere."""
     for pattern, message in _PLACEHOLDERS.items():
         if re.match(pattern, content):
             raise InputError(message)

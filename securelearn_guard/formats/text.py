@@ -145,7 +145,7 @@ def _is_utf8(raw: bytes) -> bool:
 def _gunzip(content: bytes) -> bytes:
     try:
         # The size in the trailer can lie, so an archive that could pass the limit is measured first.
-        if len(content) * _DEFLATE_RATIO > limits.UNPACKED_BYTES.most:
+        if len(content) * _DEFLATE_RATIO > limits.UNPACKED_BYTES.maximum:
             with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
                 while file.read(2**22):
                     limits.UNPACKED_BYTES.check(file.tell(), " so far")

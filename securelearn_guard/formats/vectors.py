@@ -16,8 +16,8 @@ from securelearn_guard.arrow import from_numpy, matches, to_numpy
 from securelearn_guard.config.settings import ColumnKind, Settings
 from securelearn_guard.errors import InputError
 from securelearn_guard.formats import limits
-from securelearn_guard.formats.cells import Cells, are_gaps, are_numbers, decode
-from securelearn_guard.formats.columns import Sheet, are_stored_as_numbers, known_kinds, set_aside
+from securelearn_guard.formats.cells import Cells, are_missing, are_numbers, decode
+from securelearn_guard.formats.columns import RawTable, are_stored_as_numbers, known_kinds, set_aside
 from securelearn_guard.formats.edits import Changes
 from securelearn_guard.formats.table import Reading, Table
 from securelearn_guard.phrases import counted, quoted
@@ -46,17 +46,19 @@ class Element:
     length: int  # of the whole vector
 
 
-def with_vectors(sheet: Sheet, settings: Settings, like: Reading | None) -> tuple[Sheet, dict[str, Element]]:
+def with_vectors(
+    raw: RawTable, settings: Settings, like: Reading | None
+) -> tuple[RawTable, dict[str, Element]]:
     """The sheet with its vectors spread over columns, which are named as those of a Parquet list are."""
     known = known_kinds(settings, like)
-    as_written = {sheet.label, *set_aside(settings), *known}
+    as_written = {raw.label, *set_aside(settings), *known}
     known_vectors = {found[1] for name in known if (found := re.fullmatch(r"(.*)\[0+\]", name))}
     cells: dict[str, Cells] = {}
     elements, notes = {}, []
-    for name, column in sheet.cells.items():
+    for name, column in raw.cells.items():
         matrix = None
         if name not in as_written and not are_stored_as_numbers(column):
-            matrix, note = _read_vectors(sheet, name, name in known_vectors)
+            matrix, note = _read_vectors(raw, name, name in known_vectors)
             notes += [note] if note else []
         if matrix is None:
             cells[name] = column
@@ -64,25 +66,25 @@ def with_vectors(sheet: Sheet, settings: Settings, like: Reading | None) -> tupl
         length = matrix.shape[1]
         for position, values in enumerate(matrix.T):
             part = f"{name}[{position:0{len(str(length - 1))}}]"
-            if part in sheet.cells:
+            if part in raw.cells:
                 raise InputError(f"{quoted(part)} is both a column and part of a vector; rename the column")
             cells[part], elements[part] = values, Element(name, position, length)
     limits.COLUMNS.check(len(cells))
     kinds: dict[str, ColumnKind] = dict.fromkeys(elements, "number")
-    return replace(sheet, cells=cells, notes=(*sheet.notes, *notes), kinds=kinds), elements
+    return replace(raw, cells=cells, notes=(*raw.notes, *notes), kinds=kinds), elements
 
 
-def _read_vectors(sheet: Sheet, name: str, is_known: bool) -> tuple[Floats | None, str | None]:
+def _read_vectors(raw: RawTable, name: str, is_known: bool) -> tuple[Floats | None, str | None]:
     """A row for each cell, if nine in ten are vectors of one length; and a note on the other cells."""
-    column = sheet.cells[name]
-    assert not isinstance(column, np.ndarray) and sheet.lines is not None
+    column = raw.cells[name]
+    assert not isinstance(column, np.ndarray) and raw.lines is not None
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
     if pa.types.is_nested(column.type):
         parsed = [(to_numpy(pc.list_value_length(it)), to_numpy(it.flatten(), np.nan)) for it in chunks]
         is_filled = to_numpy(pc.list_value_length(column)) > 0
     else:
-        is_filled = to_numpy(column.is_valid()) & ~are_gaps(column)
-        if not _may_be_vectors(sheet, name, np.flatnonzero(is_filled), is_known):
+        is_filled = to_numpy(column.is_valid()) & ~are_missing(column)
+        if not _may_be_vectors(raw, name, np.flatnonzero(is_filled), is_known):
             return None, None
         parsed = [_parse_vectors(chunk) for chunk in chunks if len(chunk)]
     lengths = np.concatenate([lengths for lengths, _ in parsed])
@@ -101,23 +103,23 @@ def _read_vectors(sheet: Sheet, name: str, is_known: bool) -> tuple[Floats | Non
         return matrix, None
     return matrix, (
         f"{quoted(name)} holds vectors of {length:,} numbers, but for {counted(len(strays), 'cell')}, "
-        f"read as gaps (first on line {sheet.lines[strays[0]]})"
+        f"read as missing (first on line {raw.lines[strays[0]]})"
     )
 
 
-def _may_be_vectors(sheet: Sheet, name: str, filled: Ints, is_known: bool) -> bool:
+def _may_be_vectors(raw: RawTable, name: str, filled: Ints, is_known: bool) -> bool:
     """Judges a column of strings by a sample of its `filled` cells."""
     if len(filled) == 0:
         return False
-    assert sheet.lines is not None
+    assert raw.lines is not None
     rows = filled[:: len(filled) // _SAMPLE_CELLS + 1]
-    sample = pc.take(sheet.cells[name], from_numpy(rows))
+    sample = pc.take(raw.cells[name], from_numpy(rows))
     if not is_known and not matches(sample, r"\s*(?:array|tensor)?[-\[({0-9.](?s:.*)[\s,](?s:.*)").any():
         return False
     if (abridged := matches(sample, _ABRIDGED)).mean() > 0.5:
         raise InputError(
             f'the vectors in {quoted(name)} were saved with "..." for most of their numbers, as on line '
-            f"{sheet.lines[rows[abridged.argmax()]]}; save them as lists or in Parquet, or ignore the column"
+            f"{raw.lines[rows[abridged.argmax()]]}; save them as lists or in Parquet, or ignore the column"
         )
     return is_known or bool(_are_vectors(sample).mean() >= 0.5)
 

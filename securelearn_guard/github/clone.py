@@ -46,12 +46,14 @@ def credentials(git: Git, env: Mapping[str, str], token: str) -> dict[str, str]:
 
 
 def obtain(git: Git, commit: str) -> str:
+    """Fetch the commit if the clone lacks it, and give it back."""
     if not git.find_commit(commit):
         _fetch(git, commit)
     return commit
 
 
 def branch_tip(git: Git, branch: str) -> str:
+    """The latest commit of a branch on the server, fetched if need be."""
     ref = f"refs/heads/{branch}"
     for line in os.fsdecode(git.run("ls-remote", "origin", ref)).split("\n"):
         commit, _, name = line.partition("\t")

@@ -41,6 +41,8 @@ with Repo() as repo:
 
 @dataclass
 class Remote:
+    """A repository's DVC remote, from which missing content is fetched."""
+
     git: Git
     install: Callable[[], Path]  # gives the folder that holds DVC's packages
     failures: list[str] = field(default_factory=list)  # DVC's own words, which may hold a remote's address

@@ -66,6 +66,8 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Event:
+    """The GitHub event that started the job."""
+
     name: str
     sha: str  # the commit to check; for a pull request, its merge with the base
     payload: Mapping[str, Any]

@@ -2,30 +2,37 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from securelearn_guard.config.settings import ACCEPTED_FILE
 from securelearn_guard.github import clone
 from securelearn_guard.github.event import Event, Inputs
+from securelearn_guard.phrases import quoted
 from securelearn_guard.report.sarif import MAX_RUNS
-from securelearn_guard.result import FileResult, Finding, Notice
+from securelearn_guard.result import FileResult, Finding
 from securelearn_guard.sources.git import Git
 from securelearn_guard.sources.job import Job
 from securelearn_guard.sources.trees import Stored
 
-_UNQUOTED = Notice("reading", "a note on how the file was read is withheld, since it may quote cells")
-
 
 def is_private(job: Job) -> bool:
+    """Whether some of the job's data is outside git, and so may have fewer readers than the log."""
     elsewhere = any(source.store != "git" for source in (*job.shards, *(job.trusted or ())))
     return elsewhere or (job.unpinned is not None and is_private(job.unpinned))
 
 
 def without_cells(result: FileResult) -> FileResult:
-    """Keeps counts, lines, and the names of columns and classes."""
-    warnings = dict.fromkeys(_UNQUOTED if it.rule == _UNQUOTED.rule else it for it in result.warnings)
-    return replace(result, findings=tuple(map(_bare, result.findings)), warnings=tuple(warnings))
+    """The result with only counts, lines, and the names of columns and classes."""
+    error = result.error and _unquoted(result.error, result.settings.label)
+    return replace(result, findings=tuple(map(_bare, result.findings)), error=error)
+
+
+def _unquoted(error: str, label: str | None) -> str:
+    """In a file that could not be read, what an error quotes as a column's name may be a cell of a row."""
+    own = quoted(label) if label else None
+    return re.sub(r'"(?:[^"\\]|\\.)*"', lambda found: found[0] if found[0] == own else '"..."', error)
 
 
 def _bare(finding: Finding) -> Finding:
@@ -60,11 +67,13 @@ APPROVE = (
 
 
 def not_scanned(paths: Sequence[str]) -> str:
+    """The note on data sets that did not fit in the upload to code scanning."""
     names = ", ".join(paths)
     return f"Code scanning takes {MAX_RUNS} data sets at a time, so its alerts stay as they were for {names}."
 
 
 def after_failure(git: Git, event: Event, inputs: Inputs, failed: Sequence[Job]) -> list[str]:
+    """The notes that say how to get a failed change through."""
     applies = {
         MERGED_LINES: _lines_differ(git, event, failed),
         ACCEPT: True,

@@ -128,7 +128,7 @@ def request_for(git: Git, api: Api, event: Event, inputs: Inputs) -> tuple[Reque
     """Also gives what the report should say about the choice."""
     push = change(git, event)
     trusts_head, notes = inputs.trust_head, []
-    if not trusts_head and _edits_terms(git, push, inputs.policy_path):
+    if not trusts_head and _edits_policy(git, push, inputs.policy_path):
         try:
             if name := approver(api, event):
                 trusts_head = True
@@ -148,7 +148,7 @@ def request_for(git: Git, api: Api, event: Event, inputs: Inputs) -> tuple[Reque
     return request, notes
 
 
-def _edits_terms(git: Git, push: Push, policy: str) -> bool:
+def _edits_policy(git: Git, push: Push, policy: str) -> bool:
     """A change that merely lags behind its base branch's policy has nothing to be approved."""
     if push.policy_from is None:
         return False

@@ -14,6 +14,8 @@ from securelearn_guard.sources.job import Store
 
 
 class Content(Protocol):
+    """A file's bytes, loaded on demand."""
+
     store: ClassVar[Store]
 
     def __call__(self) -> bytes: ...
@@ -24,6 +26,8 @@ Files = Mapping[str, Content]  # by path from the root
 
 @dataclass(frozen=True)
 class OnDisk:
+    """A file on the disk. An LFS pointer is resolved."""
+
     file: Path
     path: str  # as messages call it
     git: Git | None = None
@@ -39,6 +43,8 @@ class OnDisk:
 
 @dataclass(frozen=True)
 class Blob:
+    """A file in git's object store. An LFS pointer is resolved."""
+
     name: str
     git: Git = field(compare=False)
     path: str = field(compare=False)

@@ -81,6 +81,7 @@ class Unplaced(Unavailable):
 
 
 def is_record(path: str) -> bool:
+    """Whether this is a `.dvc` file or `dvc.lock`, in which DVC records what it tracks."""
     return path.endswith(".dvc") or posixpath.basename(path) in ("dvc.lock", "dvc.yaml")
 
 

@@ -139,6 +139,8 @@ def _failure(command: str, done: subprocess.CompletedProcess[bytes]) -> VersionE
 
 @dataclass(frozen=True)
 class Push:
+    """The range of commits to review, and the commit whose policy judges it."""
+
     head: str
     base: str | None  # None if the other side has nothing that it builds on
     policy_from: str | None = None

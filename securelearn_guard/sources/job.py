@@ -12,6 +12,8 @@ from securelearn_guard.config.settings import Settings
 
 @dataclass(frozen=True)
 class Request:
+    """What to check, and against which version and policy."""
+
     files: tuple[str, ...] = ()  # files, folders or globs; none means the policy's data sets
     among: tuple[str, ...] = ()  # files that may or may not be data; only those that are get checked
     shard_of: tuple[str, ...] = ()  # folders or globs whose files are shards, besides those in the policy

@@ -15,128 +15,140 @@ from securelearn_guard.errors import InputError
 from securelearn_guard.sources.contents import Content, Files, Unavailable
 from securelearn_guard.sources.job import Source
 from securelearn_guard.sources.scope import FileGroup, Scope
-from securelearn_guard.sources.sides import EffectivePolicy
+from securelearn_guard.sources.versions import EffectivePolicy
 
 
 @dataclass(frozen=True)
-class Outline:
+class TableSummary:
+    """Enough of a table to tell whether another file is a version of it."""
+
     rows: int
     labels: frozenset[str]
     columns: frozenset[str]
 
-    def resembles(self, other: Outline) -> bool:
+    def resembles(self, other: TableSummary) -> bool:
         return 3 * len(self.columns & other.columns) >= 2 * len(self.columns | other.columns)
 
 
-def outline(source: Source, settings: Settings) -> Outline | None:
-    """None if the file is not a labelled table."""
+def summarize(source: Source, settings: Settings) -> TableSummary | None:
+    """A file's rows, labels and columns, or None if it is not a labelled table."""
     from securelearn_guard.formats.io import read_table
 
     try:
         table = read_table(source, settings)
     except InputError:
         return None
-    return Outline(len(table), frozenset(table.labels.values.to_pylist()), frozenset(table.features.names))
+    return TableSummary(
+        len(table), frozenset(table.labels.values.to_pylist()), frozenset(table.features.names)
+    )
 
 
 @dataclass(frozen=True)
-class Legacy:
-    donor: FileGroup
+class RenameSource:
+    """Files of the trusted version that a data set under another name may have come from."""
+
+    origin: FileGroup
     files: Files  # those that it lost or, if it was only edited, all that it had
 
 
 class RenameDetector:
-    """What some groups have lost. Reads each file once, however many it is compared with."""
+    """Finds where an added data set came from. Reads each file once, however many it is compared with."""
 
     def __init__(self, groups: Iterable[FileGroup]) -> None:
-        self._lost: list[Legacy] = []
-        self._edited: list[Legacy] = []
-        self._by_mark: dict[object, list[Legacy]] = defaultdict(list)
-        self._outlines: dict[tuple[Source, int], Outline | None] = {}
+        self._lost: list[RenameSource] = []
+        self._edited: list[RenameSource] = []
+        self._by_content_or_name: dict[object, list[RenameSource]] = defaultdict(list)
+        self._summaries: dict[tuple[Source, int], TableSummary | None] = {}
         for group in groups:
-            if lost := {path: content for path, content in group.old.items() if path not in group.new}:
-                self._lost.append(Legacy(group, lost))
-                for mark in {*lost.values(), *map(posixpath.basename, lost)}:
-                    self._by_mark[mark].append(self._lost[-1])
-            elif group.old and group.changed:
-                self._edited.append(Legacy(group, dict(group.old)))
+            if lost := {
+                path: content for path, content in group.trusted.items() if path not in group.current
+            }:
+                self._lost.append(RenameSource(group, lost))
+                for key in {*lost.values(), *map(posixpath.basename, lost)}:
+                    self._by_content_or_name[key].append(self._lost[-1])
+            elif group.trusted and group.changed:
+                self._edited.append(RenameSource(group, dict(group.trusted)))
 
-    def of(self, heir: FileGroup) -> list[Legacy]:
+    def of(self, target: FileGroup) -> list[RenameSource]:
         """Lost files with its bytes; else with its name and columns; else with its columns."""
         return (
-            self._marked(heir.new.values())[:1]
-            or self._alike(heir, self._marked(map(posixpath.basename, heir.new)))
-            or self._alike(heir, self._lost)
+            self._lost_with(target.current.values())[:1]
+            or self._alike(target, self._lost_with(map(posixpath.basename, target.current)))
+            or self._alike(target, self._lost)
         )
 
-    def split_from(self, heir: FileGroup) -> list[Legacy]:
+    def split_from(self, target: FileGroup) -> list[RenameSource]:
         """Files with its columns that are still there, with fewer rows."""
-        return [legacy for legacy in self._alike(heir, self._edited) if self._shrank(legacy.donor)]
+        return [source for source in self._alike(target, self._edited) if self._shrank(source.origin)]
 
-    def _marked(self, marks: Iterable[object]) -> list[Legacy]:
-        return [legacy for mark in marks for legacy in self._by_mark.get(mark, ())]
+    def _lost_with(self, keys: Iterable[object]) -> list[RenameSource]:
+        return [source for key in keys for source in self._by_content_or_name.get(key, ())]
 
-    def _alike(self, heir: FileGroup, legacies: list[Legacy]) -> list[Legacy]:
-        def is_alike(legacy: Legacy) -> bool:
-            settings = (heir if heir.named else legacy.donor).settings
-            new = self._outline(*min(heir.new.items()), settings)
-            old = new and self._outline(*min(legacy.files.items()), settings)
-            return bool(new and old and new.resembles(old))
+    def _alike(self, target: FileGroup, sources: list[RenameSource]) -> list[RenameSource]:
+        def is_alike(source: RenameSource) -> bool:
+            settings = (target if target.named else source.origin).settings
+            current = self._summary(*min(target.current.items()), settings)
+            trusted = current and self._summary(*min(source.files.items()), settings)
+            return bool(current and trusted and current.resembles(trusted))
 
-        return list(filter(is_alike, legacies))
+        return list(filter(is_alike, sources))
 
     def _shrank(self, group: FileGroup) -> bool:
-        edited = [path for path in group.old if group.new[path] != group.old[path]]
-        new, old = (
-            sum(found.rows for path in edited if (found := self._outline(path, files[path], group.settings)))
-            for files in (group.new, group.old)
+        edited = [path for path in group.trusted if group.current[path] != group.trusted[path]]
+        current, trusted = (
+            sum(found.rows for path in edited if (found := self._summary(path, files[path], group.settings)))
+            for files in (group.current, group.trusted)
         )
-        return new < old
+        return current < trusted
 
-    def _outline(self, path: str, content: Content, settings: Settings) -> Outline | None:
+    def _summary(self, path: str, content: Content, settings: Settings) -> TableSummary | None:
         key = (Source(path, content), id(settings))
-        if key not in self._outlines:
-            self._outlines[key] = outline(key[0], settings)
-        return self._outlines[key]
+        if key not in self._summaries:
+            self._summaries[key] = summarize(key[0], settings)
+        return self._summaries[key]
 
 
 def follow_moves(
-    groups: list[FileGroup], matters: Callable[[FileGroup], bool], terms: EffectivePolicy
+    groups: list[FileGroup], matters: Callable[[FileGroup], bool], effective: EffectivePolicy
 ) -> list[FileGroup]:
     """The groups that matter, once each that comes from another has taken over its old files."""
     kept = set(filter(matters, groups))
     anywhere, watched = RenameDetector(groups), RenameDetector(group for group in groups if group in kept)
     moves = [
-        (heir, legacy)
-        for heir in groups
-        if heir.new and not heir.old
-        for legacy in (anywhere.of(heir) or anywhere.split_from(heir) if heir in kept else watched.of(heir))
+        (target, source)
+        for target in groups
+        if target.current and not target.trusted
+        for source in (
+            anywhere.of(target) or anywhere.split_from(target) if target in kept else watched.of(target)
+        )
     ]
-    additions, proposed = {dataset.pattern for dataset in terms.additions}, Scope(terms.proposed)
-    for heir, legacy in moves:
-        donor = legacy.donor
-        if not matters(heir) and proposed.excludes(heir.pattern.text):
+    additions, proposed = {dataset.pattern for dataset in effective.additions}, Scope(effective.proposed)
+    for target, source in moves:
+        origin = source.origin
+        if not matters(target) and proposed.excludes(target.pattern.text):
             continue
-        if matters(donor) and (heir.pattern in additions or not heir.named):
-            heir.settings, heir.named = donor.settings, donor.named
-        if not matters(heir):
-            _refuse_escape(heir, legacy, proposed)
-            kept.add(heir)
-        heir.old |= legacy.files
-        donor.old = {
-            path: it for path, it in donor.old.items() if path in donor.new or path not in legacy.files
+        if matters(origin) and (target.pattern in additions or not target.named):
+            target.settings, target.named = origin.settings, origin.named
+        if not matters(target):
+            _refuse_move_out_of_policy(target, source, proposed)
+            kept.add(target)
+        target.trusted |= source.files
+        origin.trusted = {
+            path: it
+            for path, it in origin.trusted.items()
+            if path in origin.current or path not in source.files
         }
-        if not donor.old and not donor.new:
-            kept.discard(donor)
+        if not origin.trusted and not origin.current:
+            kept.discard(origin)
     return _joined([group for group in groups if group in kept])
 
 
-def _refuse_escape(heir: FileGroup, legacy: Legacy, proposed: Scope) -> None:
-    old, new = min(legacy.files), min(heir.new)
-    if proposed.owner(old) and not proposed.owner(new):
-        why = f"{old} was moved to {new}, where no later change to it would be checked"
+def _refuse_move_out_of_policy(target: FileGroup, source: RenameSource, proposed: Scope) -> None:
+    trusted, current = min(source.files), min(target.current)
+    if proposed.owner(trusted) and not proposed.owner(current):
+        why = f"{trusted} was moved to {current}, where no later change to it would be checked"
         fix = f"in {POLICY_FILE}, put the new path in place of the old one, or add it to `exclude`"
-        heir.new = {new: Unavailable(f"{why}; {fix}")}
+        target.current = {current: Unavailable(f"{why}; {fix}")}
 
 
 def _joined(groups: list[FileGroup]) -> list[FileGroup]:
@@ -146,9 +158,11 @@ def _joined(groups: list[FileGroup]) -> list[FileGroup]:
     for group in sorted(groups, key=lambda group: group.settings.holdout is True):
         is_test = group.settings.holdout is True
         settings = replace(group.settings, holdout=False) if is_test else group.settings
-        whole = joined.setdefault((frozenset(group.old), repr(settings)) if group.old else group, group)
-        whole.new |= group.new
+        whole = joined.setdefault(
+            (frozenset(group.trusted), repr(settings)) if group.trusted else group, group
+        )
+        whole.current |= group.current
         if is_test:
-            whole.held_out.update(group.new)
+            whole.held_out.update(group.current)
     wholes = set(joined.values())
     return [group for group in groups if group in wholes]

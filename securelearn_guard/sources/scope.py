@@ -16,22 +16,22 @@ from securelearn_guard.sources.dvc import Output, Unplaced
 
 @dataclass(eq=False)
 class FileGroup:
-    """A data set's files on both sides of a change. A data file that nobody names is a group by itself."""
+    """A data set's files in both versions. A data file that nobody names is a group by itself."""
 
     pattern: PathPattern
     settings: Settings
     named: bool
-    new: dict[str, Content] = field(default_factory=dict)
-    old: dict[str, Content] = field(default_factory=dict)
-    held_out: set[str] = field(default_factory=set)  # those of `new` that are test data throughout
+    current: dict[str, Content] = field(default_factory=dict)
+    trusted: dict[str, Content] = field(default_factory=dict)
+    held_out: set[str] = field(default_factory=set)  # those of `current` that are test data throughout
 
     @property
     def changed(self) -> bool:
-        return self.new != self.old
+        return self.current != self.trusted
 
     @property
     def is_added(self) -> bool:
-        return not self.old and any(not isinstance(it, Unavailable) for it in self.new.values())
+        return not self.trusted and any(not isinstance(it, Unavailable) for it in self.current.values())
 
     def may_track(self, path: str) -> bool:
         """Whether this is one of the group's files, or a record of DVC that may track one."""
@@ -55,17 +55,17 @@ def may_be_data(path: str) -> bool:
     return is_data_file(path) or (is_json(path) and not _is_own_file(path))
 
 
-def shards(pattern: PathPattern, label: str | None, *versions: Files) -> set[str]:
-    """Those of the files that the pattern takes which are data, in any of these versions.
+def shards(pattern: PathPattern, label: str | None, *trees: Files) -> set[str]:
+    """Those of the files that the pattern takes which are data, in any of these trees.
 
     A folder may also hold JSON that describes its data. JSON is a shard if it has the label or, where there
     is no data in another format, if it holds records at all.
     """
-    paths = {path for files in versions for path in files if takes(pattern, path)}
+    paths = {path for files in trees for path in files if takes(pattern, path)}
     unsure = {path for path in paths if is_json(path) and not _spells_ending(pattern, path)}
 
     def is_shard(path: str) -> bool:
-        contents = [files[path] for files in versions if path in files]
+        contents = [files[path] for files in trees if path in files]
         if unsure == paths and (is_json_lines(path) or _any_passes(probe.starts_as_records, contents)):
             return True
         return _any_passes(lambda content: probe.has_label(content, [label]), contents)
@@ -101,6 +101,8 @@ def _is_own_file(path: str) -> bool:
 
 @dataclass(frozen=True)
 class Scope:
+    """The data sets that a request knows of, which sorts files into them."""
+
     policy: PolicyFile
     asked: tuple[PathPattern, ...] = ()  # the files on the command line
     label: str | None = None  # the one on the command line
@@ -125,13 +127,13 @@ class Scope:
             return same or [owner]
         return same or [dataset for dataset in self.policy.datasets if pattern.holds(dataset.pattern.text)]
 
-    def gather(self, new: Files, old: Files) -> list[FileGroup]:
+    def gather(self, current: Files, trusted: Files) -> list[FileGroup]:
         """Every named data set, and every other data file that differs."""
         groups = {
             one.pattern: FileGroup(one.pattern, one.settings, one.named) for one in self.policy.datasets[::-1]
         }
-        for path in sorted(new.keys() | old.keys()):
-            now, before = new.get(path), old.get(path)
+        for path in sorted(current.keys() | trusted.keys()):
+            now, before = current.get(path), trusted.get(path)
             if isinstance(now or before, Unplaced):
                 if isinstance(now, Unplaced) and now != before and self._may_be_data_set(path, now):
                     groups[PathPattern(path)] = FileGroup(
@@ -146,9 +148,9 @@ class Scope:
             else:
                 continue
             if now:
-                group.new[path] = now
+                group.current[path] = now
             if before:
-                group.old[path] = before
+                group.trusted[path] = before
         listed = {dataset.pattern for dataset in self.policy.datasets}
         found = [self._without_other_json(group) for group in groups.values()]
         found = [it for it in found if (it.changed or it.pattern in listed) and self._may_hold_classes(it)]
@@ -160,18 +162,18 @@ class Scope:
         return bool(is_wanted) and not self.excludes(path)
 
     def _without_other_json(self, group: FileGroup) -> FileGroup:
-        if not any(map(is_json, (*group.new, *group.old))):
+        if not any(map(is_json, (*group.current, *group.trusted))):
             return group
-        data = shards(group.pattern, self.label or group.settings.label, group.new, group.old)
-        new, old = (
+        data = shards(group.pattern, self.label or group.settings.label, group.current, group.trusted)
+        current, trusted = (
             {path: content for path, content in files.items() if path in data or not is_json(path)}
-            for files in (group.new, group.old)
+            for files in (group.current, group.trusted)
         )
-        return replace(group, new=new, old=old)
+        return replace(group, current=current, trusted=trusted)
 
     def _may_hold_classes(self, group: FileGroup) -> bool:
         """Any label of the policy counts, since the file may be one of its data sets under a new name."""
-        path, contents = group.pattern.text, [*group.new.values(), *group.old.values()]
+        path, contents = group.pattern.text, [*group.current.values(), *group.trusted.values()]
         if group.named or not is_json(path):
             return True
         labels = {self.label or group.settings.label, *(it.settings.label for it in self.policy.datasets)}

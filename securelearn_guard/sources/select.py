@@ -14,35 +14,42 @@ from securelearn_guard.sources.dvc import Unplaced, is_record
 from securelearn_guard.sources.git import LINK, SUBMODULE
 from securelearn_guard.sources.renames import follow_moves
 from securelearn_guard.sources.scope import FileGroup, Scope, may_be_data, takes, unnamed_dataset
-from securelearn_guard.sources.sides import EffectivePolicy, Sides, own_terms, policy_path, terms_in_force
 from securelearn_guard.sources.trees import Disk, Stored
+from securelearn_guard.sources.versions import (
+    EffectivePolicy,
+    Versions,
+    effective_policy,
+    own_policy,
+    policy_path,
+)
 
 
-def or_missing(group: FileGroup, scope: Scope, sides: Sides) -> FileGroup:
+def or_unavailable(group: FileGroup, scope: Scope, versions: Versions) -> FileGroup:
     """The group or, if it has no file or lacks one that was asked for, one that fails to load."""
-    known = group.new if sides.request.on_disk and scope.asked else group.new | group.old
+    known = group.current if versions.request.on_disk and scope.asked else group.current | group.trusted
     asked = [it.text for it in scope.asked if it.stem == it.text and takes(group.pattern, it.text)]
     absent = [path for path in asked if path not in known and path != group.pattern.text]
     if known and not absent:
         return group
     path = absent[0] if absent else group.pattern.text
-    why = f"{sides.shown(path)}: {_why(path, sides)}"
-    if not scope.asked and not (sides.disk.root / f"{path}.dvc").exists():
-        why += f"; if it is gone for good, take it out of {sides.shown(policy_path(sides))}"
+    why = f"{versions.shown(path)}: {_why(path, versions)}"
+    if not scope.asked and not (versions.disk.root / f"{path}.dvc").exists():
+        why += f"; if it is gone for good, take it out of {versions.shown(policy_path(versions))}"
     return FileGroup(PathPattern(path), group.settings, True, {path: Unavailable(why)})
 
 
-def _why(path: str, sides: Sides) -> str:
-    root = sides.disk.root
-    if not sides.request.on_disk:
-        return f"no such file in {sides.request.head or 'the index'}"
+def _why(path: str, versions: Versions) -> str:
+    root = versions.disk.root
+    if not versions.request.on_disk:
+        return f"no such file in {versions.request.head or 'the index'}"
     if (root / f"{path}.dvc").exists():
         return "it is in DVC, and not on the disk; run `dvc pull`"
     return "the folder holds no data file" if (root / path).is_dir() else "no such file"
 
 
-def refuse_submodules(side: Stored, scope: Scope) -> None:
-    for folder in (path for path, (mode, _) in side.listing.items() if mode == SUBMODULE):
+def refuse_submodules(tree: Stored, scope: Scope) -> None:
+    """Raise if a data set is in a submodule, whose content git does not hold here."""
+    for folder in (path for path, (mode, _) in tree.listing.items() if mode == SUBMODULE):
         for pattern in (dataset.pattern for dataset in scope.policy.datasets):
             if f"{pattern.stem}/".startswith(f"{folder}/"):
                 raise PolicyError(
@@ -51,21 +58,23 @@ def refuse_submodules(side: Stored, scope: Scope) -> None:
                 )
 
 
-def select(sides: Sides) -> Selection | None:
+def select(versions: Versions) -> Selection | None:
     """None if the change cannot have touched any data. That is the usual commit, so it is found quickly."""
-    new, old = sides.new, sides.old
-    own = own_terms(sides)
-    if isinstance(new, Disk) or not old or sides.request.files:
-        return Selection(sides, terms_in_force(sides, own))
-    paths = {path for path, _ in new.listing.items() ^ old.listing.items()}
-    if paths <= {policy_path(sides), ACCEPTED_FILE}:  # so a broken policy cannot block its own repair
+    current, trusted = versions.current, versions.trusted
+    own = own_policy(versions)
+    if isinstance(current, Disk) or not trusted or versions.request.files:
+        return Selection(versions, effective_policy(versions, own))
+    paths = {path for path, _ in current.listing.items() ^ trusted.listing.items()}
+    if paths <= {policy_path(versions), ACCEPTED_FILE}:  # so a broken policy cannot block its own repair
         return None
-    terms = terms_in_force(sides, own)
-    links = [path for path, (mode, _) in new.listing.items() if mode == LINK]
-    patterns = [dataset.pattern for dataset in (*terms.policy.datasets, *terms.additions)]
+    effective = effective_policy(versions, own)
+    links = [path for path, (mode, _) in current.listing.items() if mode == LINK]
+    patterns = [dataset.pattern for dataset in (*effective.policy.datasets, *effective.additions)]
     is_named = any(pattern.reaches(path) for path in (*paths, *links) for pattern in patterns)
-    is_data = any(may_be_data(path) or is_unread_data_file(path) for path in paths) or new.bears_on_dvc(paths)
-    return Selection(sides, terms) if is_named or is_data or paths & set(links) else None
+    is_data = any(may_be_data(path) or is_unread_data_file(path) for path in paths) or current.bears_on_dvc(
+        paths
+    )
+    return Selection(versions, effective) if is_named or is_data or paths & set(links) else None
 
 
 def not_checked(paths: list[str], why: str) -> list[str]:
@@ -75,14 +84,16 @@ def not_checked(paths: list[str], why: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Selection:
-    sides: Sides
-    terms: EffectivePolicy
+    """The data sets that a request is about in one repository."""
+
+    versions: Versions
+    effective: EffectivePolicy
 
     def groups(self) -> list[FileGroup]:
-        groups = follow_moves(self._gathered, self._matters, self.terms)
-        if self.sides.request.files:
+        groups = follow_moves(self._gathered, self._matters, self.effective)
+        if self.versions.request.files:
             groups.sort(key=lambda group: self._wanted.get(group.pattern, 0))
-        return [or_missing(group, self._scope, self.sides) for group in groups if self._is_due(group)]
+        return [or_unavailable(group, self._scope, self.versions) for group in groups if self._is_due(group)]
 
     def is_touched(self) -> bool:
         return any(self._matters(group) and self._is_due(group) for group in self._gathered)
@@ -90,38 +101,41 @@ class Selection:
     def needs_history(self) -> bool:
         """Whether a data set is added, or has no file while other data changes."""
         due = [group for group in self._gathered if self._matters(group)]
-        return any(group.is_added or (self._strays and not (group.new or group.old)) for group in due)
+        return any(
+            group.is_added or (self._unlisted_changes and not (group.current or group.trusted))
+            for group in due
+        )
 
     def notes(self) -> list[str]:
         """What a reader might wrongly take to have been checked."""
-        unread = not_checked(list(map(self.sides.shown, self._unread())), UNREAD_ADVICE)
-        if self.sides.request.on_disk or self.sides.request.files:
+        unread = not_checked(list(map(self.versions.shown, self._unread())), UNREAD_ADVICE)
+        if self.versions.request.on_disk or self.versions.request.files:
             return unread
         watched = [group for group in self._gathered if group.named or self._matters(group)]
-        checked = {content for group in watched for content in group.new.values()}
-        others = [it.pattern.text for it in self._gathered if set(it.new.values()) - checked]
+        checked = {content for group in watched for content in group.current.values()}
+        others = [it.pattern.text for it in self._gathered if set(it.current.values()) - checked]
         why = "which the policy has in neither `datasets` nor `exclude`"
-        return not_checked(list(map(self.sides.shown, others)), why) + unread
+        return not_checked(list(map(self.versions.shown, others)), why) + unread
 
     def _unread(self) -> list[str]:
         """The data files that changed, or that a hook was given, and whose format is not read."""
-        new, old, scope = self.sides.new, self._old, self._scope
+        current, trusted, scope = self.versions.current, self._trusted, self._scope
         paths = self._among
-        if isinstance(new, Stored) and not self.sides.request.files:
-            paths = [path for path, content in new.files.items() if content != old.get(path)]
+        if isinstance(current, Stored) and not self.versions.request.files:
+            paths = [path for path, content in current.files.items() if content != trusted.get(path)]
         unread = filter(is_unread_data_file, paths)
         return sorted(path for path in unread if not (scope.owner(path) or scope.excludes(path)))
 
     @cached_property
     def _scope(self) -> Scope:
         """The policy's data sets, then those that the change adds to it, then those on the command line."""
-        policy, request = self.terms.policy, self.sides.request
-        asked = tuple(PathPattern(self.sides.inside(file)) for file in request.files)
+        policy, request = self.effective.policy, self.versions.request
+        asked = tuple(PathPattern(self.versions.inside(file)) for file in request.files)
         scope = Scope(policy, asked, request.overrides.get("label")).with_datasets(
-            filter(self._may_add, self.terms.additions)
+            filter(self._may_add, self.effective.additions)
         )
         if request.shard_of:
-            wholes = (PathPattern(self.sides.inside(path)) for path in request.shard_of)
+            wholes = (PathPattern(self.versions.inside(path)) for path in request.shard_of)
             scope = scope.with_datasets(Dataset(pattern, policy.defaults) for pattern in wholes)
         elif request.reference is not None:
             # The reference stands for the very files that were named, not for the shards beside them.
@@ -136,21 +150,23 @@ class Selection:
 
     def _may_add(self, dataset: Dataset) -> bool:
         """A change may not say how to read a file that would be checked without its word."""
-        return bool(self.terms.policy.datasets) or not any(takes(dataset.pattern, path) for path in self._old)
+        return bool(self.effective.policy.datasets) or not any(
+            takes(dataset.pattern, path) for path in self._trusted
+        )
 
     @cached_property
     def _among(self) -> list[str]:
-        paths = list(map(self.sides.inside, self.sides.request.among))
+        paths = list(map(self.versions.inside, self.versions.request.among))
         if not any(map(is_record, paths)):
             return paths
-        staged = Stored(self.sides.git, self.sides.git.index()).files
+        staged = Stored(self.versions.git, self.versions.git.index()).files
         return paths + [path for path, content in staged.items() if content.store == "dvc"]
 
     @cached_property
     def _wanted(self) -> dict[PathPattern, int]:
         """The data sets to check, each with its place in the order in which they were asked for."""
         scope = self._scope
-        if self._among and policy_path(self.sides) not in self._among:
+        if self._among and policy_path(self.versions) not in self._among:
             datasets = [owner for path in self._among if (owner := scope.owner(path))]
         else:
             asked = [dataset for pattern in scope.asked for dataset in scope.asked_for(pattern)]
@@ -159,50 +175,52 @@ class Selection:
 
     def _matters(self, group: FileGroup) -> bool:
         """Where nothing at all is named, any data file that changed may be a data set."""
-        request = self.sides.request
-        is_narrowed = request.files or request.among or self.terms.policy.datasets
-        is_unplaced = not request.files and any(isinstance(it, Unplaced) for it in group.new.values())
+        request = self.versions.request
+        is_narrowed = request.files or request.among or self.effective.policy.datasets
+        is_unplaced = not request.files and any(isinstance(it, Unplaced) for it in group.current.values())
         return group.pattern in self._wanted or not is_narrowed or is_unplaced
 
     def _is_due(self, group: FileGroup) -> bool:
-        request = self.sides.request
-        return request.on_disk or group.changed or (not group.new and self._is_misplaced(group))
+        request = self.versions.request
+        return request.on_disk or group.changed or (not group.current and self._is_misplaced(group))
 
     def _is_misplaced(self, group: FileGroup) -> bool:
         """Whether a data set with no file is an error: data that changed may be it, by another path."""
-        if self.sides.request.files or any(it.store == "dvc" for it in self._strays):
+        if self.versions.request.files or any(it.store == "dvc" for it in self._unlisted_changes):
             return True
-        return bool(self._strays) and self._never_existed(group)
+        return bool(self._unlisted_changes) and self._never_existed(group)
 
     def _never_existed(self, group: FileGroup) -> bool:
         """A data set that was deleted, or that only the disk has, is not mistyped."""
-        sides = self.sides
+        versions = self.versions
         if (
-            any(takes(group.pattern, path) for path in sides.disk.find(group.pattern))
-            or sides.git.is_shallow()
+            any(takes(group.pattern, path) for path in versions.disk.find(group.pattern))
+            or versions.git.is_shallow()
         ):
             return False
         return not any(
-            group.may_track(path) for _, paths in sides.deletions([group.pattern]) for path in paths
+            group.may_track(path) for _, paths in versions.deletions([group.pattern]) for path in paths
         )
 
     @cached_property
-    def _strays(self) -> list[Content]:
+    def _unlisted_changes(self) -> list[Content]:
         """The data files that changed and are in no data set."""
-        others = (group.new for group in self._gathered if not self._matters(group))
+        others = (group.current for group in self._gathered if not self._matters(group))
         return [content for files in others for path, content in files.items() if may_be_data(path)]
 
     @property
-    def _old(self) -> Files:
-        return self.sides.old.files if self.sides.old else {}
+    def _trusted(self) -> Files:
+        return self.versions.trusted.files if self.versions.trusted else {}
 
     @cached_property
     def _gathered(self) -> list[FileGroup]:
-        new, old, scope = self.sides.new, self.sides.old, self._scope
-        if isinstance(new, Stored):
-            refuse_submodules(new, scope)
-            return scope.gather(new.files, self._old)
+        current, trusted, scope = self.versions.current, self.versions.trusted, self._scope
+        if isinstance(current, Stored):
+            refuse_submodules(current, scope)
+            return scope.gather(current.files, self._trusted)
         if not self._wanted and not self._among:
             raise PolicyError("name a file to check, or run `securelearn-guard init` to write a policy")
-        found = {path: new.file(path) for it in self._wanted for path in new.find(it) if scope.owner(path)}
-        return scope.gather(new.since(old, found) if old else found, self._old)
+        found = {
+            path: current.file(path) for it in self._wanted for path in current.find(it) if scope.owner(path)
+        }
+        return scope.gather(current.since(trusted, found) if trusted else found, self._trusted)

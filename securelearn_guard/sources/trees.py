@@ -1,4 +1,4 @@
-"""The files of one side of a change: in a commit or the index, or on the disk."""
+"""The files of one version: in a commit or the index, or on the disk."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from securelearn_guard.sources.dvc import Output
 from securelearn_guard.sources.git import LINK, SUBMODULE, Git, Listing
 from securelearn_guard.sources.paths import relative
 
-_MOST_HOPS = 8
+_MAX_HOPS = 8
 _EMPTY = ("e69de29bb2d1d643", "473a0f4c3be8a936")  # how the empty file's name starts, by SHA-1 and SHA-256
 
 
@@ -84,7 +84,7 @@ class Stored:
 def _follow(links: Mapping[str, str], files: Files) -> dict[str, Content]:
     found: dict[str, Content] = {}
     for link, target in links.items():
-        for _ in range(_MOST_HOPS):
+        for _ in range(_MAX_HOPS):
             hop = next((step for step in _steps(target) if step in links), None)
             target = links[hop] + target.removeprefix(hop) if hop else target
         if target in files:
@@ -111,6 +111,8 @@ def _broken(link: str, target: str) -> Unavailable:
 
 @dataclass(frozen=True)
 class Disk:
+    """The working tree, or a folder outside git."""
+
     root: Path
     git: Git | None = None
 
@@ -134,11 +136,11 @@ class Disk:
             ]
             yield from ((here / name).as_posix() for name in names)
 
-    def since(self, old: Stored, found: Iterable[str]) -> Files:
-        """The files of `old` as they are now, and those in `found`. An unchanged one keeps its content."""
-        files, edits = dict(old.files), _edits(old)
-        if old.bears_on_dvc(edits):
-            staged = Stored(old.git, old.git.index()).files
+    def since(self, trusted: Stored, found: Iterable[str]) -> Files:
+        """The trusted files as they are now, and those in `found`. An unchanged one keeps its content."""
+        files, edits = dict(trusted.files), _edits(trusted)
+        if trusted.bears_on_dvc(edits):
+            staged = Stored(trusted.git, trusted.git.index()).files
             files = {path: content for path, content in files.items() if content.store != "dvc"}
             files |= {path: content for path, content in staged.items() if content.store == "dvc"}
         for path in edits:
@@ -147,7 +149,7 @@ class Disk:
             else:
                 files.pop(path, None)
         for path in found:
-            before = old.files.get(path)
+            before = trusted.files.get(path)
             files[path] = before if before and self._is_same(path, before, edits) else self.file(path)
         return files
 
@@ -161,9 +163,11 @@ class Disk:
         return not {path, before.path} & edits.keys() or self.file(path)() == before()
 
 
-def _edits(old: Stored) -> dict[str, bool]:
+def _edits(trusted: Stored) -> dict[str, bool]:
     """Each path that git sees as changed on disk, and whether its bytes surely are."""
-    if not old.commit:
+    if not trusted.commit:
         return {}
-    fields = old.git.fields("diff", "--raw", "-z", "--no-renames", "--ignore-submodules", old.commit, "--")
+    fields = trusted.git.fields(
+        "diff", "--raw", "-z", "--no-renames", "--ignore-submodules", trusted.commit, "--"
+    )
     return {path: modes[1:7] == modes[8:14] for modes, path in zip(fields[::2], fields[1::2], strict=True)}

@@ -195,7 +195,13 @@ def test_rows_in_dvc_are_published_only_on_request(hub, action):
     assert set(job.artifact) == {"report.json", "report.md", "report.sarif"}
     published = "\n".join([job.log, job.summary, json.dumps(hub.state.comments), *job.artifact.values()])
     assert "patient-" not in published
+    assert "with words in 1 cell" in job.log
     assert not any(finding["evidence"] for finding in job.files[0]["findings"])
     job = action(event, clone, publish_private_rows=True)
     assert "patient-1," in job.artifact["train.sanitized.csv"]
     assert any(finding["evidence"] for finding in job.files[0]["findings"])
+    hub.work.write(DATA, "patient-1 has a cough,flu\npatient-2 has a rash,pox\n")  # no header
+    hub.work.run(dvc, "add", DATA, check=True)
+    hub.work.run(dvc, "push", check=True)
+    job = action(hub.propose({}))
+    assert (job.result, "patient-" in job.log + job.summary) == (("error", 2), False)

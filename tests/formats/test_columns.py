@@ -81,7 +81,7 @@ def test_empty_and_constant_columns_do_not_turn_the_only_feature_into_an_id():
     assert read(text).reading.columns["site"] == "text"
 
 
-def test_a_number_in_another_unit_is_a_gap_and_reported():
+def test_a_number_in_another_unit_is_missing_and_reported():
     table = read(by_column(x=[*(f"{row}.5 mm" for row in range(30)), "4 cm"]))
     assert contents(table)["x"][-2:] == [29.5, None]
     assert "line 32" in table.reading.notes[0]
@@ -143,13 +143,13 @@ def test_semicolons_make_an_ambiguous_comma_decimal():
 
 
 @pytest.mark.parametrize("row", [0, 150])
-def test_a_few_words_among_numbers_are_gaps_and_reported(row):
+def test_a_few_words_among_numbers_are_missing_and_reported(row):
     cells = NOISE.astype(object)
     cells[[row, row + 1]] = "error", "see note"
     table = read(by_column(x=cells, z=NOISE))
     assert np.flatnonzero(np.isnan(table.features.numbers[:, 0])).tolist() == [row, row + 1]
     assert table.reading.notes == (
-        f'"x" is a column of numbers with words in 2 cells, read as gaps (first on line {row + 2})',
+        f'"x" is a column of numbers with words in 2 cells, read as missing (first on line {row + 2})',
     )
 
 

@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import re
 
 import numpy as np
 import pytest
@@ -154,6 +155,29 @@ def test_a_key_that_only_one_record_of_many_has_is_read():
     assert contents(table_of(lines(rows)))["flag"][500:503] == [None, 7, None]
 
 
+def test_ignoring_an_object_ignores_its_columns():
+    table = table_of(lines(ROWS), ignore=("about", "v"))
+    assert (table.features.names, table.reading.notes) == (("size",), ())
+
+
+@pytest.mark.parametrize("form", ["lines", "array", "under a key"])
+def test_a_damaged_file_is_refused_unless_it_is_still_json(form):
+    rng, content = random.Random(0), saved_as(form, ROWS)
+    for _ in range(300):
+        place = rng.randrange(len(content))
+        damaged = content[:place] + rng.choice([b"", *(bytes([it]) for it in b'"\\{}[],:\n1')])
+        damaged += content[place + rng.choice([0, 1, 1, 30]) :]
+        try:
+            table = table_of(damaged)
+        except InputError:
+            continue
+        if form == "lines":
+            rows = [json.loads(part) for part in re.split(rb"(?<=\})\s*(?=\{)", damaged)]
+        else:
+            rows = json.loads(damaged)
+        assert len(table) == len(rows["data"] if form == "under a key" else rows)
+
+
 def test_a_lone_record_is_a_row():
     assert len(table_of(lines([{"messages": [{"content": "Hello"}], "label": "a"}]))) == 1
 
@@ -180,9 +204,11 @@ GOOD = '{"x": 1.5, "label": "a"}'
         (f'{GOOD}\n{{"x": {"[" * 9999}{"]" * 9999}}}\n', "nesting on line 2 is 10,000, past the limit"),
         (f'{{"train": [{GOOD}], "test": [{GOOD}]}}', '"train", "test" each hold records'),
         (lines({f"k{row}": 1} for row in range(20_001)), "past the limit"),
+        (f"// notes\n{GOOD}\n", "line 1 is not valid JSON: it holds a comment"),
+        (f"[{GOOD},]", "line 1 is not valid JSON: .*comma"),
         ("x,label\n1,a\n", "line 1 is not valid JSON"),
     ],
-    ids=range(17),
+    ids=range(19),
 )
 def test_a_broken_file_is_refused_with_its_line(text, message):
     with pytest.raises(InputError, match=message):

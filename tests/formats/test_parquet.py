@@ -355,7 +355,7 @@ def test_a_version_without_class_names_has_those_of_the_trusted_one():
 
 
 @pytest.mark.parametrize(("bits", "type"), [(0x7C01, "2"), (0x7F800001, "4"), (0x7FF0000000000001, "8")])
-def test_a_signalling_nan_is_a_gap_like_any_other(bits, type):
+def test_a_signalling_nan_is_missing_like_any_other(bits, type):
     values = np.array([0.5, 1.5, 0], f"f{type}")
     values.view(f"u{type}")[2] = bits
     vector = pa.FixedSizeListArray.from_arrays(pa.array(values), 1)

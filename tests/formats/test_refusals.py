@@ -77,13 +77,13 @@ def test_damaged_files_never_crash_the_command(guard, tmp_path):
 
 
 def test_too_many_columns():
-    names = range(limits.COLUMNS.most)
+    names = range(limits.COLUMNS.maximum)
     with pytest.raises(InputError, match="number of columns on line 1 is 20,001, past the limit of 20,000"):
         read(delimited([[*names, "label"], [*names, "a"]]))
 
 
 def test_too_many_classes():
-    labels = np.arange(4 * limits.CLASSES.most + 4) // 4
+    labels = np.arange(4 * limits.CLASSES.maximum + 4) // 4
     with pytest.raises(InputError, match='number of classes in "y" is 5,001, past the limit of 5,000'):
         read(npz(X=np.ones((len(labels), 2)), y=labels), "a.npz")
 
@@ -97,17 +97,17 @@ def test_too_long_a_cell_unless_it_is_ignored():
 
 def test_too_long_a_row():
     with pytest.raises(InputError, match="the row on line 3 is 10,000,003, past the limit of 10,000,000"):
-        read(f"x,label\n1,a\n{'7' * limits.ROW_BYTES.most},b\n")
+        read(f"x,label\n1,a\n{'7' * limits.ROW_BYTES.maximum},b\n")
 
 
 def test_too_wide_an_array():
     with pytest.raises(InputError, match="values in a row is 1,000,001"):
-        read(npz(X=np.zeros((2, limits.ARRAY_WIDTH.most + 1), np.uint8), y=[0, 1]), "a.npz")
+        read(npz(X=np.zeros((2, limits.ARRAY_WIDTH.maximum + 1), np.uint8), y=[0, 1]), "a.npz")
 
 
 def test_too_large_a_file():
     with pytest.raises(InputError, match="the file's size in bytes is 2,147,483,649"):
-        read(bytes(limits.FILE_BYTES.most + 1))
+        read(bytes(limits.FILE_BYTES.maximum + 1))
 
 
 def npz_bomb():
@@ -131,7 +131,7 @@ BOMBS = {
 
 @pytest.mark.parametrize("name", BOMBS)
 def test_an_archive_past_the_limit_is_refused_before_it_is_held(name, monkeypatch):
-    monkeypatch.setattr(limits, "UNPACKED_BYTES", replace(limits.UNPACKED_BYTES, most=2**26))
+    monkeypatch.setattr(limits, "UNPACKED_BYTES", replace(limits.UNPACKED_BYTES, maximum=2**26))
     content = BOMBS[name]()
     tracemalloc.start()
     try:

@@ -41,11 +41,11 @@ def test_an_edit_keeps_the_rest_of_the_cell():
     assert copy == b'v,label\n"[ 1.   2.50\n  nan ]",a\n,b\n'
 
 
-def test_cells_that_are_not_such_vectors_are_gaps_and_can_be_restored():
+def test_cells_that_are_not_such_vectors_are_missing_and_can_be_restored():
     table = read(by_column(v=["", "[1, 2]", "private", *map(str, VECTORS[3:].tolist())]))
     assert np.isnan(table.features.numbers).all(axis=1).tolist() == [True] * 3 + [False] * 27
     assert table.reading.notes == (
-        '"v" holds vectors of 24 numbers, but for 2 cells, read as gaps (first on line 3)',
+        '"v" holds vectors of 24 numbers, but for 2 cells, read as missing (first on line 3)',
     )
     copy, _ = rewritten(table, numbers=dict(enumerate(VECTORS[:3])))
     assert np.array_equal(read(copy).features.numbers, VECTORS)

@@ -18,6 +18,8 @@ DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", SPACES: "
 
 @dataclass(frozen=True)
 class Dialect:
+    """How a file separates and quotes its cells, with the patterns that split a record."""
+
     delimiter: str = ","
     quote: str = '"'  # empty if quotes are ordinary characters
     escape: str = ""  # a backslash, if that and not doubling keeps a quote inside a cell

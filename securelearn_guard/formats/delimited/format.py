@@ -11,13 +11,13 @@ import numpy as np
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import NoLabelError
 from securelearn_guard.formats.cells import decode, with_units
-from securelearn_guard.formats.columns import Sheet, set_aside, to_table
+from securelearn_guard.formats.columns import RawTable, set_aside, to_table
 from securelearn_guard.formats.delimited.cells import parse_cells
 from securelearn_guard.formats.delimited.dialect import SPACES, Dialect, find_dialect
 from securelearn_guard.formats.delimited.header import (
-    Outline,
+    Structure,
     ends_in_sums,
-    find_outline,
+    find_structure,
     number_hints,
     refuse_swallowed_rows,
     without_last_row,
@@ -36,32 +36,33 @@ def splices_for(
     table: Table,
     edits: Edits,
     records: Records,
-    outline: Outline,
+    structure: Structure,
     marks: Sequence[str],
     elements: Mapping[str, Element],
 ) -> list[Splice]:
+    """The changes to the text that make these edits."""
     changes = plan(table, edits)
-    sources = outline.rows[changes.sources]
-    bodies = _Bodies(records, sources.tolist())
-    positions = {name: position for position, name in enumerate(outline.names)}
-    _edit(bodies, table, changes, positions, marks)
-    _edit_vectors(bodies, table, changes, positions, elements)
+    sources = structure.rows[changes.sources]
+    texts = _RowTexts(records, sources.tolist())
+    positions = {name: position for position, name in enumerate(structure.names)}
+    _edit(texts, table, changes, positions, marks)
+    _edit_vectors(texts, table, changes, positions, elements)
 
     offsets, newline = records.offsets, records.newline.decode()
-    dropped = outline.rows[sorted(set(edits.drop.tolist()))]
+    dropped = structure.rows[sorted(set(edits.drop.tolist()))]
     splices = [(int(offsets[record]), int(offsets[record + 1]), "") for record in dropped]
-    for row in bodies.cells.keys() & range(changes.kept):
+    for row in texts.cells.keys() & range(changes.kept):
         start = int(offsets[sources[row]])
-        splices.append((start, start + len(bodies.old(row).encode()), bodies.new(row)))
-    if copies := "".join(bodies.new(row) + newline for row in range(changes.kept, len(sources))):
-        last = outline.rows[-1]
+        splices.append((start, start + len(texts.old(row).encode()), texts.new(row)))
+    if copies := "".join(texts.new(row) + newline for row in range(changes.kept, len(sources))):
+        last = structure.rows[-1]
         end = int(offsets[last + 1])
         is_open = records.text[end - 1] != records.newline[-1] and last not in dropped
         splices.append((end, end, newline + copies.removesuffix(newline) if is_open else copies))
     return sorted(splices)
 
 
-class _Bodies:
+class _RowTexts:
     """The copy's rows as text. A row is split into cells only if one of them changes."""
 
     def __init__(self, records: Records, sources: list[int]) -> None:
@@ -87,118 +88,124 @@ class _Bodies:
 
 
 def _edit(
-    bodies: _Bodies, table: Table, changes: Changes, positions: Mapping[str, int], marks: Sequence[str]
+    texts: _RowTexts, table: Table, changes: Changes, positions: Mapping[str, int], marks: Sequence[str]
 ) -> None:
-    dialect = bodies.dialect
+    dialect = texts.dialect
     for name, values in changes.words.items():
         position = positions[name]
         for row, value in values.items():
-            cells = bodies.split(row)
+            cells = texts.split(row)
             cells[position] = dialect.written(value or "", cells[position])
     for column, rows, numbers in changes.number_cells():
         if (name := table.features.number_names[column]) not in positions:
             continue
         position = positions[name]
         fits_unquoted = marks[position] != dialect.delimiter
-        were_gaps = np.isnan(table.features.numbers[changes.sources[rows], column]).tolist()
-        for row, new, was_gap in zip(rows.tolist(), decode(numbers, marks[position]), were_gaps, strict=True):
-            cells = bodies.split(row)
+        were_missing = np.isnan(table.features.numbers[changes.sources[rows], column]).tolist()
+        for row, new, was_missing in zip(
+            rows.tolist(), decode(numbers, marks[position]), were_missing, strict=True
+        ):
+            cells = texts.split(row)
             old = cells[position]
             if fits_unquoted and new and not old.strip("-0123456789.,"):
                 cells[position] = new
             else:
                 cells[position] = dialect.written(
-                    new if was_gap else with_units(new, dialect.unquoted(old)), old
+                    new if was_missing else with_units(new, dialect.unquoted(old)), old
                 )
 
 
 def _edit_vectors(
-    bodies: _Bodies,
+    texts: _RowTexts,
     table: Table,
     changes: Changes,
     positions: Mapping[str, int],
     elements: Mapping[str, Element],
 ) -> None:
     for name, row, length, spellings, was_missing in vector_edits(table, changes, elements):
-        cells, position = bodies.split(row), positions[name]
-        old = None if was_missing else bodies.dialect.unquoted(cells[position])
-        cells[position] = bodies.dialect.written(edited_vector(old, length, spellings), cells[position])
+        cells, position = texts.split(row), positions[name]
+        old = None if was_missing else texts.dialect.unquoted(cells[position])
+        cells[position] = texts.dialect.written(edited_vector(old, length, spellings), cells[position])
 
 
 @dataclass(frozen=True)
-class Layout:
+class DelimitedLayout:
+    """What it takes to write the file again."""
+
     codec: TextCodec
     records: Records
-    outline: Outline
+    structure: Structure
     marks: list[str]  # each column's decimal mark
     elements: dict[str, Element]  # the columns of numbers that come from vectors
 
 
 def read(content: bytes, settings: Settings, like: Reading | None) -> Table:
+    """Read a file as a table. See `Format` in io.py."""
     text, codec = open_text(content, settings.read.encoding, "CSV")
     records = find_records(text, find_dialect(text, settings.read.delimiter))
-    outline = find_outline(records, settings)
-    label = _label(records, outline, settings, like)
-    outline = without_totals(records, without_units(outline, label), label)
-    hints = number_hints(outline, records.dialect, settings.read.decimal)
+    structure = find_structure(records, settings)
+    label = _label(records, structure, settings, like)
+    structure = without_totals(records, without_units(structure, label), label)
+    hints = number_hints(structure, records.dialect, settings.read.decimal)
     as_strings = {label, *set_aside(settings)}
     numeric = [name for name in hints.plain if name not in as_strings]
-    cells = parse_cells(records, outline, numeric, hints.mark)
-    if ends_in_sums(records, outline, cells):
-        outline = without_last_row(outline)
-        cells = parse_cells(records, outline, numeric, hints.mark)
-    refuse_swallowed_rows(records, outline, label, cells[label])
-    sheet = Sheet(
+    cells = parse_cells(records, structure, numeric, hints.mark)
+    if ends_in_sums(records, structure, cells):
+        structure = without_last_row(structure)
+        cells = parse_cells(records, structure, numeric, hints.mark)
+    refuse_swallowed_rows(records, structure, label, cells[label])
+    raw = RawTable(
         format=("tsv" if records.dialect.delimiter == "\t" else "csv") + (".gz" if codec.gzipped else ""),
         cells=cells,
         label=label,
-        lines=records.lines[outline.rows],
+        lines=records.lines[structure.rows],
         mark=hints.mark,
-        details=_details(codec, records, outline, hints.mark),
+        details=_details(codec, records, structure, hints.mark),
     )
-    sheet, elements = with_vectors(sheet, settings, like)
-    layout = Layout(codec, records, outline, hints.marks, elements)
-    return replace(to_table(sheet, settings, like), layout=layout)
+    raw, elements = with_vectors(raw, settings, like)
+    layout = DelimitedLayout(codec, records, structure, hints.marks, elements)
+    return replace(to_table(raw, settings, like), layout=layout)
 
 
 def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
+    """The file with the edits made, and the record that undoes them."""
     layout = table.layout
-    assert isinstance(layout, Layout)
-    splices = splices_for(table, edits, layout.records, layout.outline, layout.marks, layout.elements)
+    assert isinstance(layout, DelimitedLayout)
+    splices = splices_for(table, edits, layout.records, layout.structure, layout.marks, layout.elements)
     return rewrite_text(layout.records.text, layout.codec, splices)
 
 
 restore = restore_text
 
 
-def _label(records: Records, outline: Outline, settings: Settings, like: Reading | None) -> str:
+def _label(records: Records, structure: Structure, settings: Settings, like: Reading | None) -> str:
     def sample() -> list[list[str]]:
-        rows = map(records.cells, outline.rows[:: sample_step(len(outline.rows), len(outline.names))])
-        return [cells for cells in rows if len(cells) == len(outline.names)]
+        rows = map(records.cells, structure.rows[:: sample_step(len(structure.rows), len(structure.names))])
+        return [cells for cells in rows if len(cells) == len(structure.names)]
 
-    if outline.header is None and not is_position(settings.label):
+    if structure.header is None and not is_position(settings.label):
         raise NoLabelError(
             "the first row is data, not a header, so give the label's position, "
-            f"from --label 0 to --label {len(outline.names) - 1}; or set read.header to true",
-            label_candidates(outline.names, sample()),
+            f"from --label 0 to --label {len(structure.names) - 1}; or set read.header to true",
+            label_candidates(structure.names, sample()),
         )
-    return label_column(outline.names, settings.label, like, sample)
+    return label_column(structure.names, settings.label, like, sample)
 
 
-def _details(codec: TextCodec, records: Records, outline: Outline, mark: str) -> dict[str, str]:
+def _details(codec: TextCodec, records: Records, structure: Structure, mark: str) -> dict[str, str]:
     details = {
         "encoding": codec.encoding,
         "delimiter": records.dialect.name,
-        "header": "none" if outline.header is None else f"line {records.lines[outline.header]}",
+        "header": "none" if structure.header is None else f"line {records.lines[structure.header]}",
     }
     if records.dialect.quote != '"':
         details["quotes"] = "single" if records.dialect.quote else "none"
     if mark == ",":
         details["decimal"] = "comma"
     left_out = {
-        "titles and repeated headers": outline.skipped,
-        "units": outline.units,
-        "totals": outline.totals,
+        "titles and repeated headers": structure.skipped,
+        "units": structure.units,
+        "totals": structure.totals,
     }
     for what, skipped in left_out.items():
         if len(skipped):

@@ -16,7 +16,7 @@ from securelearn_guard.arrow import from_numpy, from_strings, matches, to_numpy
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import InputError, NoLabelError, NoRowsError
 from securelearn_guard.formats import limits
-from securelearn_guard.formats.cells import GAPS, Cells, are_numbers, without_unit
+from securelearn_guard.formats.cells import MISSING_VALUES, Cells, are_numbers, without_unit
 from securelearn_guard.formats.columns import TEXT_WORDS, unique_names
 from securelearn_guard.formats.delimited.dialect import Dialect
 from securelearn_guard.formats.delimited.records import LINE_END, Records
@@ -49,6 +49,7 @@ def _stands_above_label(cells: list[str], below: list[list[str]], label: str | N
 
 
 def is_phrase(cells: list[str]) -> bool:
+    """Whether the record is words in its first cell and nothing else, as a title is."""
     return not any(cells[1:]) and any(character.isalpha() for character in cells[0])
 
 
@@ -65,9 +66,9 @@ def is_header(top: list[str], below: list[list[str]], settings: Settings) -> boo
         return True
     if settings.label and is_position(settings.label) and int(settings.label) in recurring:
         return False
-    point, comma, gaps = number_masks([top, *below], len(top))
+    point, comma, missing = number_masks([top, *below], len(top))
     numbers = point | comma
-    over_numbers = (numbers[1:].sum(axis=0) > (~numbers & ~gaps)[1:].sum(axis=0)) & ~gaps[0]
+    over_numbers = (numbers[1:].sum(axis=0) > (~numbers & ~missing)[1:].sum(axis=0)) & ~missing[0]
     if over_numbers.any():
         return bool(numbers[0, over_numbers].mean() < 0.5)
     is_named_text = any(cell.lower() in TEXT_WORDS for cell in top)
@@ -90,36 +91,38 @@ def _counts_columns(top: list[str]) -> bool:
 
 
 def number_masks(rows: list[list[str]], width: int) -> tuple[Mask, Mask, Mask]:
-    """Rows x columns: the numbers if the decimal mark is a point, those if it is a comma, and the gaps."""
+    """Rows x columns: numbers if the decimal mark is a point, numbers if it is a comma, missing values."""
     cells = [cell for row in rows for cell in row]
     strings = from_strings(cells)
-    gaps = np.array([cell in GAPS for cell in cells], bool)
+    missing = np.array([cell in MISSING_VALUES for cell in cells], bool)
     point, comma = are_numbers(strings, "."), are_numbers(strings, ",")
-    return point.reshape(-1, width), comma.reshape(-1, width), gaps.reshape(-1, width)
+    return point.reshape(-1, width), comma.reshape(-1, width), missing.reshape(-1, width)
 
 
 _EXACT_DIGITS = 15  # a longer whole number, such as an ID, would lose digits as a float
 
 
 @dataclass(frozen=True)
-class Hints:
+class NumberHints:
+    """What the first rows suggest about numbers: their columns and decimal marks."""
+
     mark: str  # the usual decimal mark
     marks: list[str]  # each column's own
-    plain: list[str]  # the columns that are likely to hold nothing but numbers and gaps
+    plain: list[str]  # the columns that are likely to hold nothing but numbers and missing values
 
 
-def number_hints(outline: Outline, dialect: Dialect, decimal: str | None) -> Hints:
+def number_hints(structure: Structure, dialect: Dialect, decimal: str | None) -> NumberHints:
     """`decimal` is the policy's mark, if it names one."""
-    point, comma, gaps = number_masks(outline.head, len(outline.names))
-    cells = [cell for row in outline.head for cell in row]
+    point, comma, missing = number_masks(structure.head, len(structure.names))
+    cells = [cell for row in structure.head for cell in row]
     has_comma = np.array(["," in cell for cell in cells], bool).reshape(point.shape)
     is_long = np.array([len(cell) > _EXACT_DIGITS and cell.isdigit() for cell in cells], bool).reshape(
         point.shape
     )
     leaning = comma.sum(axis=0) - point.sum(axis=0)
     if (has_comma & ~point & ~comma).any():
-        amounts = [[without_unit(cell) if len(cell) < 40 else cell for cell in row] for row in outline.head]
-        if_point, if_comma, _ = number_masks(amounts, len(outline.names))
+        amounts = [[without_unit(cell) if len(cell) < 40 else cell for cell in row] for row in structure.head]
+        if_point, if_comma, _ = number_masks(amounts, len(structure.names))
         own_leaning = if_comma.sum(axis=0) - if_point.sum(axis=0)
     else:
         own_leaning = leaning
@@ -127,19 +130,21 @@ def number_hints(outline: Outline, dialect: Dialect, decimal: str | None) -> Hin
     tie_break = dialect.delimiter == ";" and (comma & has_comma).any()
     mark = decimal or ("," if leaning.sum() + tie_break / 2 > 0 else ".")
     numbers = (comma if mark == "," else point) & ~is_long
-    is_plain = (numbers | gaps).all(axis=0) & numbers.any(axis=0)
-    return Hints(
+    is_plain = (numbers | missing).all(axis=0) & numbers.any(axis=0)
+    return NumberHints(
         mark=mark,
         marks=["," if lean > 0 else "." if lean < 0 else mark for lean in own_leaning],
-        plain=[outline.names[position] for position in np.flatnonzero(is_plain)],
+        plain=[structure.names[position] for position in np.flatnonzero(is_plain)],
     )
 
 
-_HEAD_RECORDS, _HEAD_CELLS, _FEWEST_HEAD_RECORDS = 200, 10_000, 12
+_HEAD_RECORDS, _HEAD_CELLS, _MIN_HEAD_RECORDS = 200, 10_000, 12
 
 
 @dataclass(frozen=True)
-class Outline:
+class Structure:
+    """The names of a file's columns, and which of its records are the header, rows or neither."""
+
     names: list[str]
     header: int | None  # a record
     rows: Ints  # records
@@ -149,7 +154,8 @@ class Outline:
     totals: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # the records of totals
 
 
-def find_outline(records: Records, settings: Settings) -> Outline:
+def find_structure(records: Records, settings: Settings) -> Structure:
+    """Find the header and the rows, leaving out titles, comments and blank lines."""
     is_row = _are_filled(records)
     filled = np.flatnonzero(is_row)
     if len(filled) == 0:
@@ -167,7 +173,7 @@ def find_outline(records: Records, settings: Settings) -> Outline:
     is_row[skipped] = False
     if not is_row.any():
         raise NoRowsError("the file has a header but no rows")
-    return Outline(names, header, np.flatnonzero(is_row), skipped, below if len(names) == width else [])
+    return Structure(names, header, np.flatnonzero(is_row), skipped, below if len(names) == width else [])
 
 
 def _are_filled(records: Records) -> Mask:
@@ -191,7 +197,7 @@ def _head(records: Records, filled: Ints) -> list[list[str]]:
         head.append(records.cells(record))
         limits.COLUMNS.check(len(head[-1]), f" on line {records.lines[record]}")
         size += len(head[-1])
-        if size > _HEAD_CELLS and len(head) >= _FEWEST_HEAD_RECORDS:
+        if size > _HEAD_CELLS and len(head) >= _MIN_HEAD_RECORDS:
             break
     return head
 
@@ -236,47 +242,48 @@ _STATISTIC = r"(?i:average|avg|mean|median|min|max|count|std|stdev):?"
 _NO_UNIT = r"(?i)-*|\[.*\]|\(.*\)|units?:?"
 
 
-def without_units(outline: Outline, label: str) -> Outline:
+def without_units(structure: Structure, label: str) -> Structure:
     """Leave out a first row that has no class, and has words in place of every number."""
-    if outline.header is None or len(outline.head) < 4:
-        return outline
-    position, (top, *below) = outline.names.index(label), outline.head
+    if structure.header is None or len(structure.head) < 4:
+        return structure
+    position, (top, *below) = structure.names.index(label), structure.head
     if top[position] and any(row[position] == top[position] for row in below):
-        return outline
-    point, comma, gaps = number_masks(outline.head, len(outline.names))
+        return structure
+    point, comma, missing = number_masks(structure.head, len(structure.names))
     numbers = point | comma
-    words = ~numbers & ~gaps
+    words = ~numbers & ~missing
     over_numbers = numbers[1:].sum(axis=0) > words[1:].sum(axis=0)
     units = int((words[0] & over_numbers).sum())
     if numbers[0].any() or units < (1 if re.fullmatch(_NO_UNIT, top[position]) else 2):
-        return outline
-    return replace(outline, rows=outline.rows[1:], head=below, units=outline.rows[:1])
+        return structure
+    return replace(structure, rows=structure.rows[1:], head=below, units=structure.rows[:1])
 
 
-def without_totals(records: Records, outline: Outline, label: str) -> Outline:
+def without_totals(records: Records, structure: Structure, label: str) -> Structure:
     """Leave out the last rows that hold a word such as "Total", numbers, and no class."""
-    while len(outline.rows) > 2 and _is_named_total(records, outline, outline.names.index(label)):
-        outline = without_last_row(outline)
-    return outline
+    while len(structure.rows) > 2 and _is_named_total(records, structure, structure.names.index(label)):
+        structure = without_last_row(structure)
+    return structure
 
 
-def without_last_row(outline: Outline) -> Outline:
-    rows, totals = outline.rows[:-1], np.append(outline.rows[-1], outline.totals)
-    return replace(outline, rows=rows, head=outline.head[: len(rows)], totals=totals)
+def without_last_row(structure: Structure) -> Structure:
+    """The structure with its last row counted among the totals."""
+    rows, totals = structure.rows[:-1], np.append(structure.rows[-1], structure.totals)
+    return replace(structure, rows=rows, head=structure.head[: len(rows)], totals=totals)
 
 
-def _is_named_total(records: Records, outline: Outline, label: int) -> bool:
-    cells = records.cells(outline.rows[-1])
+def _is_named_total(records: Records, structure: Structure, label: int) -> bool:
+    cells = records.cells(structure.rows[-1])
     word = next((cell for cell in cells if cell), "")
-    if len(cells) != len(outline.names) or not re.fullmatch(f"{_TOTAL}|{_STATISTIC}", word):
+    if len(cells) != len(structure.names) or not re.fullmatch(f"{_TOTAL}|{_STATISTIC}", word):
         return False
-    point, comma, gaps = number_masks([cells], len(cells))
-    if not (point | comma).any() or (~point & ~comma & ~gaps).sum() > 1:
+    point, comma, missing = number_masks([cells], len(cells))
+    if not (point | comma).any() or (~point & ~comma & ~missing).sum() > 1:
         return False
     if not cells[label]:
         return True
     # In the label's place there may be the word itself, or the sum of the labels. No other row has either.
-    above = records.strings[outline.rows[0] : outline.rows[-1]]
+    above = records.strings[structure.rows[0] : structure.rows[-1]]
     edge = f"[{records.dialect.separators}]"
     before = f"(?:[^{records.dialect.separators}]*{edge}){{{min(label, 1000)}}}"
     cell = rf"""[ "']*\Q{cells[label]}\E[ "']*"""
@@ -284,9 +291,9 @@ def _is_named_total(records: Records, outline: Outline, label: int) -> bool:
     return bool(re.fullmatch(_TOTAL, word)) and not is_class
 
 
-def ends_in_sums(records: Records, outline: Outline, cells: Mapping[str, Cells]) -> bool:
+def ends_in_sums(records: Records, structure: Structure, cells: Mapping[str, Cells]) -> bool:
     """Whether the last row holds nothing but the sums of the columns above it."""
-    last = dict(zip(outline.names, records.cells(outline.rows[-1]), strict=False))
+    last = dict(zip(structure.names, records.cells(structure.rows[-1]), strict=False))
     columns = [cells[name] for name, cell in last.items() if cell]
     return 0 < len(columns) < len(cells) and all(_ends_in_sum(column) for column in columns)
 
@@ -298,20 +305,24 @@ def _ends_in_sum(column: Cells) -> bool:
         return bool(column[-1] != 0 and abs(np.nansum(column[:-1]) / column[-1] - 1) < 1e-4)
 
 
-def refuse_swallowed_rows(records: Records, outline: Outline, label: str, labels: pa.ChunkedArray) -> None:
+def refuse_swallowed_rows(
+    records: Records, structure: Structure, label: str, labels: pa.ChunkedArray
+) -> None:
     """Two stray quotes make one valid cell of all the rows between them. Its lines give it away."""
-    rows = outline.rows[outline.rows < records.quoted.stop]
+    rows = structure.rows[structure.rows < records.quoted.stop]
     spans = np.diff(records.lines, append=records.lines[-1] + 2)[rows] if len(rows) else rows
     if not (spans > 1).any():
         return
     rows, delimiter = rows[spans > 1], records.dialect.delimiter
     by_record = pc.split_pattern(records.strings.take(from_numpy(rows)), records.newline[-1:].decode())
     lines, owners = by_record.flatten(), to_numpy(pc.list_parent_indices(by_record))
-    is_whole = to_numpy(pc.count_substring(lines, delimiter)) == len(outline.names) - 1
+    is_whole = to_numpy(pc.count_substring(lines, delimiter)) == len(structure.names) - 1
     if not is_whole.any():
         return
     cells = pc.split_pattern(lines.filter(from_numpy(is_whole)), delimiter).flatten()
-    in_place = cells.take(from_numpy(np.arange(outline.names.index(label), len(cells), len(outline.names))))
+    in_place = cells.take(
+        from_numpy(np.arange(structure.names.index(label), len(cells), len(structure.names)))
+    )
     classes = pc.utf8_trim_whitespace(pc.unique(labels))
     classes = classes.filter(pc.invert(pc.is_in(classes, from_strings([""]))))
     padding = f" \r\n{records.dialect.quote}"

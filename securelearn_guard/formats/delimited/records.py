@@ -72,6 +72,7 @@ class Records:
 
 
 def find_records(text: bytes, dialect: Dialect) -> Records:
+    """Cut a text into records. Stray quotes and merge conflict markers are errors."""
     lines = _lines(text, dialect)
     if len(conflicts := lines.starting_with(b"<>", rf"(?:<{{7}}|>{{7}})(?: .*)?{LINE_END}")):
         raise InputError(
@@ -112,6 +113,7 @@ def _refuse_quotes_after_stray_ends(records: Records) -> None:
 
 
 def mixed_line_ends(line: int) -> InputError:
+    """The error for a line that ends otherwise than the file's first."""
     return InputError(f"line {line} holds a line end of another kind than the file's first")
 
 

@@ -15,7 +15,7 @@ from securelearn_guard.arrow import from_numpy, matches, to_numpy
 from securelearn_guard.config.settings import ColumnKind, Settings
 from securelearn_guard.errors import InputError, NoLabelError
 from securelearn_guard.formats.cells import Cells, decode, holding, with_units
-from securelearn_guard.formats.columns import Sheet, to_table, unique_names
+from securelearn_guard.formats.columns import RawTable, to_table, unique_names
 from securelearn_guard.formats.edits import Changes, plan
 from securelearn_guard.formats.json.cells import lists_as_text, parse_cells
 from securelearn_guard.formats.json.probe import KeyPath
@@ -43,6 +43,7 @@ class JsonLayout:
 
 
 def read(content: bytes, settings: Settings, like: Reading | None) -> Table:
+    """Read a file as a table. See `Format` in io.py."""
     text, codec = open_text(content, settings.read.encoding, "JSON")
     wanted = settings.label or (like and like.label)
     labels = {wanted.split(".")[0].strip().casefold(), wanted.casefold()} if wanted else CONVENTIONAL_LABELS
@@ -53,16 +54,18 @@ def read(content: bytes, settings: Settings, like: Reading | None) -> Table:
     names = unique_names([".".join(path).encode(errors="replace").decode() for path in columns])
     cells = dict(zip(names, columns.values(), strict=True))
     label = label_column(names, settings.label, like, partial(_sample, cells, len(records)))
+    settings = replace(settings, ignore=_with_nested(settings.ignore, names, label))
     details = {"encoding": codec.encoding} | ({"records": f'under "{records.key}"'} if records.key else {})
     format = ("json" if records.in_array else "jsonl") + (".gz" if codec.gzipped else "")
-    sheet, elements = with_vectors(
-        Sheet(format, cells, label, records.lines, details=details), settings, like
+    raw, elements = with_vectors(
+        RawTable(format, cells, label, records.lines, details=details), settings, like
     )
     layout = JsonLayout(codec, records, dict(zip(names, columns, strict=True)), elements)
-    return replace(to_table(_with_lists_as_text(sheet), settings, like), layout=layout)
+    return replace(to_table(_with_lists_as_text(raw), settings, like), layout=layout)
 
 
 def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
+    """The file with the edits made, and the record that undoes them."""
     layout = table.layout
     assert isinstance(layout, JsonLayout)
     records, changes = layout.records, plan(table, edits)
@@ -87,6 +90,12 @@ def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
 restore = restore_text
 
 
+def _with_nested(ignored: tuple[str, ...], names: list[str], label: str) -> tuple[str, ...]:
+    """To ignore an object is to ignore all the columns inside it."""
+    inside = {it: [name for name in names if f"{name}.".startswith(f"{it}.")] for it in ignored}
+    return tuple(name for it in ignored for name in inside[it] or [it] if name != label)
+
+
 def _sample(cells: Mapping[str, pa.Array | pa.ChunkedArray], rows: int) -> list[tuple[str, ...]]:
     chosen = from_numpy(np.arange(0, rows, sample_step(rows, len(cells))))
     columns = [
@@ -96,11 +105,11 @@ def _sample(cells: Mapping[str, pa.Array | pa.ChunkedArray], rows: int) -> list[
     return list(zip(*columns, strict=True))
 
 
-def _with_lists_as_text(sheet: Sheet) -> Sheet:
+def _with_lists_as_text(raw: RawTable) -> RawTable:
     """Lists that are no vectors, such as tokens or tags, are read word by word."""
-    cells: dict[str, Cells] = dict(sheet.cells)
-    kinds: dict[str, ColumnKind] = dict(sheet.kinds)
-    for name, column in sheet.cells.items():
+    cells: dict[str, Cells] = dict(raw.cells)
+    kinds: dict[str, ColumnKind] = dict(raw.kinds)
+    for name, column in raw.cells.items():
         if isinstance(column, np.ndarray):
             continue
         if pa.types.is_nested(column.type):
@@ -109,7 +118,7 @@ def _with_lists_as_text(sheet: Sheet) -> Sheet:
             filled = np.flatnonzero(to_numpy(column.is_valid()))
             if matches(column.take(from_numpy(filled[:: len(filled) // 200 + 1])), r"(?s)\[.*\]").all():
                 kinds[name] = "text"
-    return replace(sheet, cells=cells, kinds=kinds)
+    return replace(raw, cells=cells, kinds=kinds)
 
 
 def _removals(records: JsonRecords, kept: Ints) -> list[Splice]:

@@ -40,7 +40,7 @@ def holds_classes(path: str, content: bytes, labels: Labels) -> bool:
     values: dict[str, set[str]] = defaultdict(set)
     rows: Counter[str] = Counter()
     try:
-        for record in islice(_records(_head(content)), 2 * limits.CLASSES.most):
+        for record in islice(_records(_head(content)), 2 * limits.CLASSES.maximum):
             for name, value in _label_cells(record, labels).items():
                 values[name].add(str(value))
                 rows[name] += 1

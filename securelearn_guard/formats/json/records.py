@@ -126,7 +126,7 @@ def _find_brackets(text: bytes) -> _Brackets:
         depth, in_string, line = depth + int(steps.sum()), bool(inside[-1]), line + len(breaks)
     brackets = _Brackets(*map(np.concatenate, zip(*parts, strict=True)))
     is_broken = depth or in_string or (brackets.levels < 1).any()
-    if (is_broken or deepest[0] > limits.NESTING.most) and (error := _syntax_error(text)):
+    if (is_broken or deepest[0] > limits.NESTING.maximum) and (error := _syntax_error(text)):
         raise error
     limits.NESTING.check(deepest[0], f" on line {deepest[1]}")
     if is_broken:
@@ -140,7 +140,8 @@ def _wrapped_array(
     """The key and the inside of a top-level object's array of records. None if the object is a record."""
     starts, ends, _ = brackets.pairs(2, first, len(text))
     # Each array that may hold records gives way to its number, so that only the envelope is parsed.
-    parts, done, arrays, may_hold = [], first, [], re.compile(rb"\[\s*[{\]]")
+    arrays: list[tuple[int, int, bool]] = []
+    parts, done, may_hold = [], first, re.compile(rb"\[\s*[{\]]")
     for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
         if text[start] == ord("[") and text[end - 1] == ord("]"):
             parts += [text[done:start], b"[%d]" % len(arrays)]
@@ -170,13 +171,13 @@ def _wrapped_array(
 def _refuse_other_values(records: JsonRecords, start: int, stop: int) -> None:
     """Only objects may stand from `start` to `stop`, with commas between them if they are in an array."""
     text = records.text
-    gap_starts, gap_ends = np.append(start, records.ends), np.append(records.starts, stop)
-    gaps = _spans(text, gap_starts, gap_ends)
-    fits = matches(gaps, _SPACE if records.in_array else _BETWEEN_LINES).copy()
+    after, before = np.append(start, records.ends), np.append(records.starts, stop)
+    between = _spans(text, after, before)
+    fits = matches(between, _SPACE if records.in_array else _BETWEEN_LINES).copy()
     if records.in_array:
-        fits[1:-1] = matches(gaps, f"{_SPACE},{_SPACE}")[1:-1]
+        fits[1:-1] = matches(between, f"{_SPACE},{_SPACE}")[1:-1]
     strays = np.append(
-        gap_starts[~fits], records.starts[np.frombuffer(text, np.uint8)[records.starts] != 123]
+        after[~fits], records.starts[np.frombuffer(text, np.uint8)[records.starts] != ord("{")]
     )
     if len(strays) or (records.in_array and text[stop] != ord("]")):
         raise _syntax_error(text) or _not_a_record(text, int(strays.min(initial=stop)), records.key)
@@ -225,4 +226,8 @@ def _syntax_error(text: bytes) -> InputError | None:
 
 def _invalid(error: json.JSONDecodeError, first_line: int) -> InputError:
     why = error.msg[0].lower() + error.msg[1:].removesuffix(" at").removesuffix(" starting")
+    if error.doc.startswith(("//", "/*", "#", "```"), error.pos):
+        why = "it holds a comment or a Markdown fence"
+    elif error.doc.startswith(("]", "}"), error.pos) and error.doc[: error.pos].rstrip().endswith(","):
+        why = "a comma stands before its closing bracket"
     return InputError(f"line {first_line + error.lineno - 1} is not valid JSON: {why}")

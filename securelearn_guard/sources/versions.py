@@ -1,4 +1,4 @@
-"""The two sides of a change, and the policy and accepted rows that it is judged by."""
+"""The two versions that a change is between, and the policy and accepted rows that it is judged by."""
 
 from __future__ import annotations
 
@@ -30,10 +30,12 @@ def home(file: str = ".") -> Disk:
 
 
 @dataclass(frozen=True)
-class Sides:
+class Versions:
+    """The current and the trusted version of a repository, as a request picks them."""
+
     request: Request
     disk: Disk
-    trusted: Stored | None = None  # in place of the base that the request implies
+    base: Stored | None = None  # in place of the base that the request implies
 
     @property
     def git(self) -> Git:
@@ -45,22 +47,22 @@ class Sides:
         raise VersionError(f"{where} is not in a git repository; compare with a file by --reference FILE")
 
     @cached_property
-    def new(self) -> Stored | Disk:
+    def current(self) -> Stored | Disk:
         if self.request.head is not None:
             return self.at(self.request.head)
         return Stored(self.git, self.git.index()) if self.request.staged else self.disk
 
     @cached_property
-    def old(self) -> Stored | None:
+    def trusted(self) -> Stored | None:
         request = self.request
-        if self.trusted:
-            return self.trusted
+        if self.base:
+            return self.base
         if request.no_base or request.reference is not None:
             return None
         if request.base is not None:
             return self.at(self._fork(request.base) if request.base.endswith("...") else request.base)
-        if isinstance(self.new, Stored) and self.new.commit:
-            parent = self.git.parent(self.new.commit)
+        if isinstance(self.current, Stored) and self.current.commit:
+            parent = self.git.parent(self.current.commit)
             return self.at(parent) if parent else None
         head = self.disk.git and self.git.find_commit("HEAD")
         return Stored.at(self.git, head, "HEAD") if head else None
@@ -85,10 +87,10 @@ class Sides:
     def deletions(self, patterns: Iterable[PathPattern]) -> Deletions:
         """What the trusted version's history deleted under these paths, and of DVC's records."""
         stems = {pattern.stem or "." for pattern in patterns}
-        if not (stems and self.old):
+        if not (stems and self.trusted):
             return []
         specs = [f":(literal){stem}" for stem in stems if not is_outside(stem)]
-        return self.git.deletions(self.old.commit, [*specs, "*.dvc", "*dvc.lock"])
+        return self.git.deletions(self.trusted.commit, [*specs, "*.dvc", "*dvc.lock"])
 
     def inside(self, path: str) -> str:
         """A path that the user typed, from the root."""
@@ -106,6 +108,8 @@ class Sides:
 
 @dataclass(frozen=True)
 class EffectivePolicy:
+    """The policy and accepted rows that a change is judged by."""
+
     policy: PolicyFile
     accepted: list[Accepted]
     proposed: PolicyFile  # the change's own policy, which under --policy-from is not yet in force
@@ -123,6 +127,7 @@ class EffectivePolicy:
 
 
 def read_as(settings: Settings, other: Settings) -> Settings:
+    """`settings`, but with the way in which `other` reads a file."""
     return replace(
         settings,
         label=other.label,
@@ -133,35 +138,37 @@ def read_as(settings: Settings, other: Settings) -> Settings:
     )
 
 
-def policy_path(sides: Sides) -> str:
-    return sides.inside(sides.request.config) if sides.request.config else POLICY_FILE
+def policy_path(versions: Versions) -> str:
+    """The policy file's path from the root."""
+    return versions.inside(versions.request.config) if versions.request.config else POLICY_FILE
 
 
-def own_terms(sides: Sides) -> EffectivePolicy:
-    """Those of the side that is checked. A policy that git does not have yet is taken from the disk."""
-    if sides.request.settings:
-        return EffectivePolicy(PolicyFile(sides.request.settings), [], PolicyFile())
-    path = policy_path(sides)
-    content = sides.new.read(path)
+def own_policy(versions: Versions) -> EffectivePolicy:
+    """The current version's policy and accepted rows. A policy that git lacks is taken from the disk."""
+    if versions.request.settings:
+        return EffectivePolicy(PolicyFile(versions.request.settings), [], PolicyFile())
+    path = policy_path(versions)
+    content = versions.current.read(path)
     if content is None:
-        content = sides.disk.read(path)
-    if content is None and sides.request.config:
-        raise PolicyError(f"there is no policy file {sides.request.config}")
-    policy = parse_policy(content or b"", sides.shown(path))
-    return EffectivePolicy(policy, _accepted(sides.new, sides.shown(ACCEPTED_FILE)), policy)
+        content = versions.disk.read(path)
+    if content is None and versions.request.config:
+        raise PolicyError(f"there is no policy file {versions.request.config}")
+    policy = parse_policy(content or b"", versions.shown(path))
+    return EffectivePolicy(policy, _accepted(versions.current, versions.shown(ACCEPTED_FILE)), policy)
 
 
-def _with_unstaged(own: EffectivePolicy, sides: Sides) -> EffectivePolicy:
-    name = sides.shown(ACCEPTED_FILE)
-    if set(_accepted(sides.disk, name)) <= set(own.accepted):
+def _with_unstaged(own: EffectivePolicy, versions: Versions) -> EffectivePolicy:
+    name = versions.shown(ACCEPTED_FILE)
+    if set(_accepted(versions.disk, name)) <= set(own.accepted):
         return own
     return replace(own, remarks=(f"some accepted rows do not count until you run `git add {name}`",))
 
 
-def terms_in_force(sides: Sides, own: EffectivePolicy) -> EffectivePolicy:
-    if sides.request.policy_from is None:
-        return _with_unstaged(own, sides) if sides.request.staged else own
-    source, path = sides.at(sides.request.policy_from), policy_path(sides)
+def effective_policy(versions: Versions, own: EffectivePolicy) -> EffectivePolicy:
+    """The policy that counts: that of `--policy-from` if there is one, and else the change's own."""
+    if versions.request.policy_from is None:
+        return _with_unstaged(own, versions) if versions.request.staged else own
+    source, path = versions.at(versions.request.policy_from), policy_path(versions)
     content = source.read(path)
     if content is None:
         return own
@@ -177,5 +184,5 @@ def terms_in_force(sides: Sides, own: EffectivePolicy) -> EffectivePolicy:
     return EffectivePolicy(policy, accepted, own.policy, (remark,) if pending else ())
 
 
-def _accepted(side: Stored | Disk, name: str) -> list[Accepted]:
-    return parse_accepted(side.read(ACCEPTED_FILE) or b"", name)
+def _accepted(tree: Stored | Disk, name: str) -> list[Accepted]:
+    return parse_accepted(tree.read(ACCEPTED_FILE) or b"", name)
