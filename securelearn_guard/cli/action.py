@@ -141,7 +141,7 @@ def _check_job(run: Run, job: Job) -> bool:
     hidden = is_private(job) and not run.inputs.publish_private_rows
     gate = Gate(emit="never" if hidden else run.inputs.emit, emit_dir=run.folder / "data")
     results, _ = check_jobs([job], gate, context=run.context)
-    run.results += map(without_cells, results) if hidden else results
+    run.results += [without_cells(result, job) for result in results] if hidden else results
     if hidden and results:
         run.notes.append(notes.PRIVATE)
     return overall(results) == "fail"

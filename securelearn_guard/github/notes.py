@@ -23,10 +23,17 @@ def is_private(job: Job) -> bool:
     return elsewhere or (job.unpinned is not None and is_private(job.unpinned))
 
 
-def without_cells(result: FileResult) -> FileResult:
+def without_cells(result: FileResult, job: Job) -> FileResult:
     """The result with only counts, lines, and the names of columns and classes."""
-    error = result.error and _unquoted(result.error, result.settings.label)
-    return replace(result, findings=tuple(map(_bare, result.findings)), error=error)
+    label = result.settings.label
+    # A warning may repeat the error, which starts with its file's path, of a trusted version that is broken.
+    starts = [f"{source.path}: " for source in job.trusted or ()]
+    warnings = tuple(
+        replace(it, message=_unquoted(it.message, label)) if any(map(it.message.count, starts)) else it
+        for it in result.warnings
+    )
+    error = result.error and _unquoted(result.error, label)
+    return replace(result, findings=tuple(map(_bare, result.findings)), warnings=warnings, error=error)
 
 
 def _unquoted(error: str, label: str | None) -> str:

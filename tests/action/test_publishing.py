@@ -205,3 +205,8 @@ def test_rows_in_dvc_are_published_only_on_request(hub, action):
     hub.work.run(dvc, "push", check=True)
     job = action(hub.propose({}))
     assert (job.result, "patient-" in job.log + job.summary) == (("error", 2), False)
+    hub.merge()
+    hub.switch("topic")
+    add(TRUSTED)
+    job = action(hub.propose({}))
+    assert ("cannot be read" in job.log, "patient-" in job.log + job.summary) == (True, False)

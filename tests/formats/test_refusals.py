@@ -121,7 +121,7 @@ def npz_bomb():
 
 BOMBS = {
     "bomb.npz": npz_bomb,
-    "sparse.npz": lambda: npz(shape=[10**6, 10**6], data=[1.0], row=[0], col=[0], y=[0]),
+    "sparse.npz": lambda: npz(shape=[10**9, 10], data=[1.0], row=[0], col=[0], y=[0]),
     "bomb.parquet": lambda: parquet(
         {"x": pa.FixedSizeListArray.from_arrays(np.zeros(10**7, "i1"), 1000), "y": [0] * 10_000}
     ),

@@ -165,6 +165,11 @@ def _wrapped_array(
             'as `to_json(orient="records")` does in pandas'
         )
     key = (keys if len(keys) == 1 else usual)[0]
+    try:
+        for start, stop, _ in (found[other] for other in found if other != key):
+            json.loads(text[start - 1 : stop + 1])
+    except ValueError as error:
+        raise _syntax_error(text) or InputError(f"an array beside {quoted(key)} cannot be read") from error
     return key, *found[key][:2]
 
 
