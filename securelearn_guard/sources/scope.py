@@ -183,7 +183,8 @@ class Scope:
         """Only the output's name is known, and not its folder."""
         names = (PathPattern(posixpath.basename(dataset.pattern.text)) for dataset in self.policy.datasets)
         is_named = any(takes(name, posixpath.basename(path)) for name in names)
-        return (is_named or is_data_file(path) or output.md5.endswith(".dir")) and not self.excludes(path)
+        is_data = is_data_file(path) or is_json_lines(path) or output.md5.endswith(".dir")
+        return (is_named or is_data) and not self.excludes(path)
 
 
 def _is_unlisted(content: Content | None) -> bool:

@@ -191,8 +191,10 @@ class Selection:
         return bool(self._unlisted_changes) and self._never_existed(group)
 
     def _never_existed(self, group: FileGroup) -> bool:
-        """A data set that was deleted, or that only the disk has, is not mistyped."""
+        """False if the data set was deleted, is only on the disk, or may be in a DVC stage."""
         versions = self.versions
+        if any(isinstance(content, Unplaced) for content in self._trusted.values()):
+            return False
         if (
             any(takes(group.pattern, path) for path in versions.disk.find(group.pattern))
             or versions.git.is_shallow()
