@@ -33,7 +33,7 @@ def _classes(change: Change, schema: Schema) -> Iterator[str]:
         count_codes(labels, len(change.classes)) for labels in (change.labels, change.trusted_labels)
     )
     renames = [f'"{old}" to "{new}"' for old, new in schema.renamed_classes.items()]
-    yield from _listed("class renamed throughout", renames)
+    yield from _listed("class renumbered" if schema.renumbered else "class renamed throughout", renames)
     if not change.audit:
         yield from _listed("new class", [f'"{change.classes[each]}"' for each in np.flatnonzero(before == 0)])
     yield from _listed("class spelt almost like another", list(_misspelt(change.classes, now, before)))
@@ -66,6 +66,7 @@ def _spellings(schema: Schema) -> Iterator[str]:
         for group in variants.values()
         if len(group) > 1 and not all(each in schema.trusted_spellings for each in group)
     ]
+    mixed += [f'"{new}" = "{meant}"' for new, meant in schema.respelt_classes.items()]
     yield from _listed("spellings taken as one class", mixed)
 
 
@@ -81,10 +82,10 @@ def _columns(schema: Schema) -> Iterator[str]:
     yield from _listed("column lost", [f'"{name}"' for name in lost])
     yield from _listed("column renamed", [f'"{old}" to "{new}"' for old, new in renamed.items()])
     yield from _listed("column retyped, filled or emptied", [f'"{name}"' for name in retyped])
-    if schema.rounded:
-        yield "numbers were rounded or rescaled; rows that changed in no other way are not under review"
     if schema.recomputed:
-        yield "the features were recomputed: rows were matched by `key` alone, and all were audited"
+        yield "the features were recomputed; rows that kept their label are not under review"
+    else:
+        yield from _listed("column rewritten throughout", [f'"{name}"' for name in schema.rewritten])
 
 
 def _listed(heading: str, items: Sequence[str]) -> Iterator[str]:

@@ -43,7 +43,7 @@ class Change:
     reviewed: Ints  # the current rows under review, ascending
     origins: Ints  # for each of `reviewed`, the trusted row that it is an edit of; -1 if it was added
     removed: Ints  # the trusted rows that are gone, not counting edited ones
-    recomputed: bool = False  # all features are new, so trusted rows were given their current ones
+    recomputed: bool = False  # the trusted rows were given their current features, in place of their own
 
     @property
     def old_labels(self) -> Ints:
@@ -82,5 +82,6 @@ class Schema:
     renamed_columns: Mapping[str, str] = field(default_factory=dict)
     unusable: tuple[str, ...] = ()  # in both versions, but of two kinds, or empty in one
     rewritten: tuple[str, ...] = ()  # current columns whose values were rewritten throughout
-    rounded: bool = False
-    recomputed: bool = False
+    recomputed: bool = False  # most of those follow from no one trusted column, as with new embeddings
+    renumbered: bool = False  # `renamed_classes` are whole numbers that kept their order
+    respelt_classes: Mapping[str, str] = field(default_factory=dict)  # new spelling -> the trusted name

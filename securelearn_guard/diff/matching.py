@@ -1,312 +1,58 @@
-"""Find, for each current row, the trusted row that it is or was."""
+"""Find, for each current row, the trusted row that it is or was.
+
+Rows with equal features are paired by their hashes, which is all that most changes need. If both versions
+have rows left, `RewriteMatcher` follows them through whatever was done to the columns.
+"""
 
 from __future__ import annotations
 
 import secrets
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Self
+from functools import cached_property
 
 import numpy as np
 
 from securelearn_guard.arrays import Floats, Hashes, Ints, Mask, first_rows
-from securelearn_guard.diff.change import Rows
+from securelearn_guard.diff import linkage
 from securelearn_guard.diff.classes import Classes, find_classes, find_renames
-from securelearn_guard.diff.columns import Alignment, rounded, steady_columns
-from securelearn_guard.diff.hashing import fingerprint, hash_columns, mix
-from securelearn_guard.diff.pairs import Pairs, common
-from securelearn_guard.diff.sampling import choose
-from securelearn_guard.diff.shards import KEY, File, Marks, Shard, Side, VersionIndex, take_census
-from securelearn_guard.diff.view import View
-from securelearn_guard.formats.table import Features
+from securelearn_guard.diff.column_pairs import ColumnPairs, Selection, own_columns
+from securelearn_guard.diff.columns import Alignment
+from securelearn_guard.diff.linkage import Encoding, Links
+from securelearn_guard.diff.pairs import Pairs
+from securelearn_guard.diff.rewrites import (
+    MIN_ROWS,
+    NEARLY_ALL,
+    SAMPLE_ROWS,
+    Scope,
+    depends,
+    find_edits,
+    sample_of,
+    translate,
+)
+from securelearn_guard.diff.shards import KEY, File, RowIdentities, Side, VersionIndex, index_version
 from securelearn_guard.runner import Runner
-from securelearn_guard.threads import in_chunks
-
-MARGIN = 10
-
-
-def beyond_chance(found: int, added: int, removed: int, alike: int, sample: int) -> bool:
-    """Whether `found` likenesses are far more than expected, if `alike` pairs of a sample are as alike."""
-    scale = MARGIN * added * removed / max(1, sample * (sample - 1) // 2)
-    # A sample with no such pair may just be too small to show one, unless most rows were found.
-    return found > scale * (alike if 2 * found >= min(added, removed) else alike + 1)
-
-
-def agree_beyond_chance(added: Hashes, removed: Hashes, sample: Hashes) -> bool:
-    """Each is a hash of some of the columns; `sample` is of trusted rows that differ in some column."""
-    counts = np.unique(sample, return_counts=True)[1]
-    found, alike = len(common(added, removed)[0]), int(counts @ (counts - 1)) // 2
-    return beyond_chance(found, len(added), len(removed), alike, len(sample))
-
-
-STEADY = 0.9  # of the rows that pair by their values, the share that must have kept their ID
-
-
-def pair_by_values(start: Pairs, current: Marks, trusted: Marks) -> tuple[Pairs, list[str]]:
-    """Pair rows with the same features, and name the IDs that were not renumbered."""
-
-    def join(pairs: Pairs, ours: list[Hashes], theirs: list[Hashes]) -> Pairs:
-        ours, theirs = [*ours, current.salted_hashes], [*theirs, trusted.salted_hashes]
-        return pairs.join([*ours, current.labels], [*theirs, trusted.labels]).join(ours, theirs)
-
-    best, steady = join(deepcopy(start), [], []), []
-    enough = len(start) + STEADY * (len(best) - len(start))
-    for name in sorted(current.ids.keys() & trusted.ids.keys()):
-        pairs = join(deepcopy(start), [current.ids[name]], [trusted.ids[name]])
-        if len(pairs) >= enough:
-            best = join(pairs, [], [])
-            steady.append(name)
-    return best, steady
-
-
-def pair_by_id(pairs: Pairs, ours: Hashes, theirs: Hashes, current: Marks, trusted: Marks) -> None:
-    """Pair the free rows by an ID that no one vouched for, if the rows paired so far, or labels, agree."""
-    rows, origins = pairs.linked()
-    edited = current.salted_hashes[rows] != trusted.salted_hashes[origins]
-    if edited.any() and np.mean(ours[rows[edited]] == theirs[origins[edited]]) < STEADY:
-        return
-    rows, origins = deepcopy(pairs).join([ours], [theirs]).linked()
-    if len(rows) and _agree(current.labels[rows], trusted.labels[origins]):
-        pairs.link(rows, origins)
-
-
-def identifies(hashes: Hashes) -> bool:
-    """Whether most rows have a hash of their own."""
-    return 2 * int(np.count_nonzero(np.diff(np.sort(hashes)))) >= len(hashes)
-
-
-def _agree(ours: Ints, theirs: Ints) -> bool:
-    """Whether labels agree more than half way from chance to always: Cohen's kappa over a half."""
-    size = int(max(ours.max(), theirs.max())) + 2
-    chance = np.bincount(ours + 1, minlength=size) @ np.bincount(theirs + 1, minlength=size) / len(ours) ** 2
-    return 2 * np.mean(ours == theirs) > 1 + chance
-
-
-DIMENSIONS = 8  # few enough for a k-d tree to be quick, and enough that rows seldom meet by chance
-NEAR = 0.15  # standard deviations in a typical column
-CLEAR = 2.5  # how many times farther the second nearest row must be
-CERTAIN = 50  # the same, for a row on its own, when most added rows are not near a removed one
-TRIAL_ROWS = 2_000
-MOST_ROWS = 2_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class Sketcher:
-    """A random projection that keeps distances. Rows whose words differ land far apart."""
-
-    centre: Floats
-    weights: Floats
-
-    @classmethod
-    def fit(cls, sample: Features) -> Self:
-        numbers = np.ma.masked_invalid(sample.numbers.astype(np.float64))
-        with np.errstate(all="ignore"):
-            centre, spread = numbers.mean(axis=0).filled(0), numbers.std(axis=0).filled(0)
-        directions = np.random.default_rng(0).normal(size=(len(centre), DIMENSIONS))
-        scale = np.where(spread > 0, spread, 1) * np.sqrt(len(centre) * DIMENSIONS)
-        return cls(centre, directions / scale[:, None])
-
-    def __call__(self, features: Features) -> Floats:
-        words = hash_columns(features.words, len(features))
-        offsets = mix(words).view(np.int8).reshape(-1, DIMENSIONS) / 4
-        numbers = np.nan_to_num(features.numbers - self.centre, posinf=0, neginf=0).clip(-1e30, 1e30)
-        return ((numbers @ self.weights).clip(-1e15, 1e15) + offsets).astype(np.float32)
-
-
-def snap(added: Floats, removed: Floats, row_hashes: Hashes, sample: Floats) -> Ints:
-    """For each added row, the first removed row that it is clearly a near copy of, or -1.
-
-    `sample` holds distinct trusted rows, which show how often unrelated ones are near.
-    """
-    from scipy.spatial import KDTree  # takes 0.3 s, and most changes do not get this far
-
-    firsts = first_rows(row_hashes)
-    tree = KDTree(removed[firsts], balanced_tree=False)
-
-    def nearest(points: Floats, margin: float, reach: float = NEAR * CLEAR) -> Ints:
-        distances, rows = tree.query(points, k=2, distance_upper_bound=reach, workers=-1)
-        clear = distances[:, 0] * margin <= np.minimum(distances[:, 1], reach)
-        return np.where(clear, np.append(firsts, -1)[rows[:, 0]], -1)
-
-    # In a few dense columns, some unrelated rows are near by chance, but never half of them.
-    trial = added[np.argsort(added[:, 1], kind="stable")[:: -(-len(added) // TRIAL_ROWS)]]
-    found = nearest(trial, CLEAR)
-    if np.mean(found >= 0) * len(added) >= min(len(added), len(removed)) / 2:
-        # The search is far quicker if it goes little farther than rows were seen to move.
-        moves = np.linalg.norm(trial[found >= 0] - removed[found[found >= 0]], axis=1)
-        farthest = NEAR if len(trial) == len(added) else min(NEAR, 1.5 * float(moves.max()) + 1e-6)
-        return nearest(added, CLEAR, farthest * CLEAR)
-    radius = NEAR * CLEAR / CERTAIN
-    close = np.isfinite(tree.query(added, distance_upper_bound=radius, workers=-1)[0])
-    found, usual = np.full(len(added), -1), KDTree(sample)
-    alike = (usual.count_neighbors(usual, radius) - len(sample)) // 2
-    if beyond_chance(int(close.sum()), len(added), len(removed), alike, len(sample)):
-        found[close] = nearest(added[close], CERTAIN)
-    return found
-
-
-MOST_COLUMNS = 200  # in anything wider, one cell moves a row so little that it is found as a near copy
-MOST_CELLS = 16_000_000
-
-
-def pair_by_all_but_one(added: Rows, removed: Rows, trusted: Rows) -> Pairs:
-    """`trusted` is a sample of distinct rows."""
-    features = trusted.features
-    whole = View(features.number_names, tuple(features.categories), tuple(features.texts))
-    pairs = Pairs(len(added), len(removed))
-    for name in whole.names:
-        # A print is the sum of the hashes of the cells.
-        column = whole.only({name})
-        ours, theirs, usual = (
-            rows.row_hashes - fingerprint(column(rows.features)) for rows in (added, removed, trusted)
-        )
-        if agree_beyond_chance(ours, theirs, usual):
-            pairs.join([ours, added.labels], [theirs, removed.labels]).join([ours], [theirs])
-    return pairs
-
-
-SAMPLE_ROWS = 3_000  # enough to tell how widely a column spreads, and how often rows agree by chance
-RECOMPUTED = 0.9  # the share of the rows that must have new features under their old keys
-STRAY = 5  # how many times farther than most a row has moved, if it was not just recomputed with them
 
 
 @dataclass(frozen=True, eq=False)
 class Origins:
+    """Where each current row comes from."""
+
     pairs: Pairs
-    same: Mask  # the current rows that have their origin's features, or merely had them recomputed
-    certain: bool  # whether rows could be told apart, so that a label cannot have moved unseen
-    recomputed: bool = False
-
-
-@dataclass(frozen=True)
-class Matcher:
-    alignment: Alignment
-    current: Side
-    trusted: Side
-    ours: Marks
-    theirs: Marks
-
-    def by_values(self) -> tuple[Pairs, list[str]]:
-        pairs = Pairs(len(self.ours.labels), len(self.theirs.labels))
-        starts = {shard.file: shard.start for shard in self.trusted.shards}
-        for shard in self.current.shards:
-            if shard.file in starts:
-                rows = np.arange(len(shard.labels))
-                pairs.link(shard.start + rows, starts[shard.file] + rows)
-        if not self.alignment.current.names:
-            return pairs, [KEY] if KEY in self.ours.ids and KEY in self.theirs.ids else []
-        return pair_by_values(pairs, self.ours, self.theirs)
-
-    def finish(self, pairs: Pairs, ids: list[str]) -> Origins:
-        """Go on from `by_values` to the rows whose features were edited."""
-        same, before = pairs.origins >= 0, len(pairs)
-        if KEY in ids:
-            pairs.join([self.ours.ids[KEY]], [self.theirs.ids[KEY]])
-            if len(pairs) and len(pairs) - before >= RECOMPUTED * len(pairs):
-                return Origins(pairs, self._moved_together(pairs), certain=True, recomputed=True)
-        self._by_nearness(pairs)
-        for name in ids:
-            pair_by_id(pairs, self.ours.ids[name], self.theirs.ids[name], self.ours, self.theirs)
-        self._by_all_but_one(pairs)
-        if self.unmatched(pairs) > 0.5:
-            self._by_steady_columns(pairs)
-        return Origins(pairs, same, certain=self._distinguishable(ids))
-
-    def unmatched(self, pairs: Pairs) -> float:
-        """The share of rows with no partner, in the shards that changed, in the version with fewer."""
-        shared = set(self.current.files) & set(self.trusted.files)
-        unchanged = sum(len(shard.labels) for shard in self.trusted.shards if shard.file in shared)
-        most = min(len(pairs.origins), len(pairs.taken))
-        return (most - len(pairs)) / max(1, most - unchanged)
-
-    def probes(self) -> tuple[File, File]:
-        """A shard that changed, and the trusted one that is likeliest to have held its rows."""
-        ours = next(file for file in self.current.files if file not in self.trusted.files)
-        theirs = [file for file in self.trusted.files if file not in self.current.files]
-        return ours, next((file for file in theirs if file.source.path == ours.source.path), theirs[0])
-
-    def _distinguishable(self, ids: list[str]) -> bool:
-        alignment = self.alignment
-        if not (alignment.blurred and alignment.gained):
-            return True
-        return bool(alignment.current.names) and (bool(ids) or identifies(self.theirs.row_hashes))
-
-    def _by_nearness(self, pairs: Pairs) -> None:
-        added, removed = pairs.free()
-        sizes = len(added), len(removed)
-        if not self.alignment.current.numbers or min(sizes) == 0 or max(sizes) > MOST_ROWS:
-            return
-        usual = self._sketcher(self._sample.features)
-        found = snap(*self._sketches(added, removed), self.theirs.row_hashes[removed], usual)
-        salted_hashes = self.ours.salted_hashes.copy()
-        salted_hashes[added[found >= 0]] = self.theirs.salted_hashes[removed[found[found >= 0]]]
-        pairs.join([salted_hashes, self.ours.labels], [self.theirs.salted_hashes, self.theirs.labels])
-        pairs.join([salted_hashes], [self.theirs.salted_hashes])
-
-    def _by_all_but_one(self, pairs: Pairs) -> None:
-        (added, removed), width = pairs.free(), len(self.alignment.current.names)
-        cells = (len(added) + len(removed)) * width
-        if len(added) and len(removed) and 1 < width <= MOST_COLUMNS and cells <= MOST_CELLS:
-            found = pair_by_all_but_one(self.current.rows(added), self.trusted.rows(removed), self._sample)
-            rows, origins = found.linked()
-            pairs.link(added[rows], removed[origins])
-
-    def _by_steady_columns(self, pairs: Pairs) -> None:
-        steady = steady_columns(self.alignment, *(file.table() for file in self.probes()))
-        if not steady or len(steady) == len(self.alignment.current.names):
-            return
-        theirs = self.trusted.viewed(self.alignment.trusted.only(steady)).row_hashes
-        ours = self.current.viewed(self.alignment.current.only(steady)).row_hashes
-        added, removed = pairs.free()
-        distinct = first_rows(self.theirs.row_hashes)
-        if agree_beyond_chance(ours[added], theirs[removed], theirs[distinct]):
-            pairs.join([ours, self.ours.labels], [theirs, self.theirs.labels]).join([ours], [theirs])
-
-    def _moved_together(self, pairs: Pairs) -> Mask:
-        """If features were only nudged, a row that moved far was edited under cover of the rest."""
-        same = pairs.origins >= 0
-        rows, origins = pairs.linked()
-        if self.alignment.current.numbers and len(rows) <= MOST_ROWS:
-            ours, theirs = self._sketches(rows, np.sort(origins))
-            moves = np.linalg.norm(ours - theirs[np.argsort(np.argsort(origins))], axis=1)
-            if (usual := float(np.median(moves))) < NEAR:
-                same[rows] = moves <= max(NEAR, STRAY * usual)
-        return same
-
-    @cached_property
-    def _sample(self) -> Rows:
-        rows = choose(self.theirs.row_hashes, self.theirs.labels, SAMPLE_ROWS)
-        return self.trusted.rows(rows[first_rows(self.theirs.row_hashes[rows])])
-
-    @cached_property
-    def _sketcher(self) -> Sketcher:
-        return Sketcher.fit(self._sample.features)
-
-    def _sketches(self, ours: Ints, theirs: Ints) -> tuple[Floats, Floats]:
-        work = partial(_sketch, self._sketcher)
-        return (
-            np.concatenate(list(self.current.visit(work, ours))),
-            np.concatenate(list(self.trusted.visit(work, theirs))),
-        )
-
-
-def _sketch(sketcher: Sketcher, shard: Shard, rows: Ints) -> Floats:
-    table, width = shard.values(), len(shard.view.names)
-    return np.concatenate(
-        in_chunks(lambda part: sketcher(shard.rows(table, rows[part]).features), len(rows), width)
-    )
-
-
-# Looking for a rounding takes a second for a million rows, so there it must promise to explain enough.
-LARGE, ENOUGH = 100_000, 0.01
+    same: Mask  # the current rows that have their origin's features, or what a rewrite made of them
+    certain: bool = True  # whether rows could be told apart, so that a label cannot have moved unseen
+    rewritten: tuple[str, ...] = ()  # the current columns that hold trusted features in another encoding
+    recomputed: bool = False  # most of those do not follow from any one trusted column
 
 
 @dataclass(frozen=True)
 class Match:
+    """Both versions in the columns that they share, and how their rows and classes correspond."""
+
     alignment: Alignment
-    ours: VersionIndex
-    theirs: VersionIndex
+    current_index: VersionIndex
+    trusted_index: VersionIndex
     classes: Classes
     current: Side
     trusted: Side
@@ -314,24 +60,343 @@ class Match:
 
 
 def match(current: list[File], trusted: list[File], alignment: Alignment, run: Runner) -> Match:
+    """Pair the rows. If that shows classes to have been renamed, pair them again under the new names."""
     salt = secrets.randbits(64)
-    ours = take_census(current, alignment.current, run, salt)
-    theirs = take_census(trusted, alignment.trusted, run, salt, ours)
+    index = index_version(current, alignment.current, run, salt)
+    trusted_index = index_version(trusted, alignment.trusted, run, salt, index)
 
-    def matcher_for(classes: Classes) -> Matcher:
-        after, before = ours.side(classes, run), theirs.side(classes, run)
-        return Matcher(alignment, after, before, ours.marks(after), theirs.marks(before))
+    def match_as(classes: Classes) -> Match:
+        after, before = index.side(classes.current, run), trusted_index.side(classes.trusted, run)
+        identities = index.identities(after), trusted_index.identities(before)
+        pairs, ids = _pair_equal_rows(alignment, after, before, *identities)
+        origins = Origins(pairs, pairs.origins >= 0)
+        if alignment.replaces_columns or all(map(len, pairs.free())):
+            columns = index.columns, trusted_index.columns
+            selections = map(Selection, (after, before), columns, _rows_to_study(alignment, pairs, before))
+            with np.errstate(all="ignore"):  # cells may be infinite, or as large as a float can be
+                origins = RewriteMatcher(alignment, pairs, ids, identities, *selections).origins()
+        return Match(alignment, index, trusted_index, classes, after, before, origins)
 
-    classes = find_classes(ours.spellings, theirs.spellings)
-    matcher = matcher_for(classes)
-    pairs, ids = matcher.by_values()
-    if alignment.exact and matcher.unmatched(pairs) > (ENOUGH if len(pairs.taken) > LARGE else 0):
-        coarser = rounded(alignment, *(file.table() for file in matcher.probes()))
-        if not coarser.exact:
-            return match(current, trusted, coarser, run)
-    origins = matcher.finish(pairs, ids)
-    if renames := find_renames(classes.names, matcher.ours.labels, matcher.theirs.labels, pairs.origins):
-        classes = find_classes(ours.spellings, theirs.spellings, renames)
-        matcher = matcher_for(classes)
-        origins = matcher.finish(*matcher.by_values())
-    return Match(alignment, ours, theirs, classes, matcher.current, matcher.trusted, origins)
+    found = match_as(find_classes(index.spellings, trusted_index.spellings))
+    labels, trusted_labels = found.current.labels, found.trusted.labels
+    origins = found.origins.pairs.origins
+    if renames := find_renames(
+        found.classes.names, labels, trusted_labels, origins, found.trusted.row_hashes
+    ):
+        return match_as(find_classes(index.spellings, trusted_index.spellings, renames))
+    return found
+
+
+def _pair_equal_rows(
+    alignment: Alignment, after: Side, before: Side, current: RowIdentities, trusted: RowIdentities
+) -> tuple[Pairs, list[str]]:
+    """Pair rows that are equal in the shared columns, and name the IDs that were not renumbered."""
+    start, names = Pairs(len(current.labels), len(trusted.labels)), sorted(current.ids.keys() & trusted.ids)
+    starts = {shard.file: shard.start for shard in before.shards}
+    for shard in after.shards:
+        if shard.file in starts:
+            rows = np.arange(len(shard.labels))
+            start.link(shard.start + rows, starts[shard.file] + rows)
+    if not alignment.current.names:
+        return start, names
+
+    def join(pairs: Pairs, ids: list[Hashes], trusted_ids: list[Hashes]) -> Pairs:
+        ids, trusted_ids = [*ids, current.salted_hashes], [*trusted_ids, trusted.salted_hashes]
+        return pairs.join([*ids, current.labels], [*trusted_ids, trusted.labels]).join(ids, trusted_ids)
+
+    best, steady = join(deepcopy(start), [], []), []
+    enough = len(start) + NEARLY_ALL * (len(best) - len(start))
+    for name in names:
+        pairs = join(deepcopy(start), [current.ids[name]], [trusted.ids[name]])
+        if len(pairs) >= enough:
+            best = join(pairs, [], [])
+            steady.append(name)
+    return best, steady
+
+
+def _rows_to_study(alignment: Alignment, pairs: Pairs, trusted: Side) -> tuple[Ints, Ints]:
+    """The rows with no partner, and enough of the others to show what stayed the same."""
+    (added, removed), (rows, origins) = pairs.free(), pairs.linked()
+    size = max(2 * SAMPLE_ROWS, 2 * min(len(added), len(removed)))
+    if len(rows) > size and not alignment.replaces_columns:
+        hashes = trusted.row_hashes[origins]
+        chosen = hashes <= np.partition(hashes, size)[size]
+        rows, origins = rows[chosen], origins[chosen]
+    return np.sort(np.concatenate([added, rows])), np.sort(np.concatenate([removed, origins]))
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """What some pairs of rows show was done to the columns."""
+
+    edited: Mask  # of the pairs: those that no rewrite accounts for
+    mapped: frozenset[str] = frozenset()  # current columns that were rewritten, and follow from a trusted one
+    recomputed: frozenset[str] = frozenset()  # those that were rewritten, and do not
+
+    @property
+    def is_rewrite(self) -> bool:
+        return bool(self.mapped or self.recomputed)
+
+    @property
+    def is_recomputed(self) -> bool:
+        """If so, the few columns that seem to follow from their former values do so only loosely."""
+        return len(self.recomputed) > len(self.mapped)
+
+
+class RewriteMatcher:
+    """Pairs rows through a rewrite, in four steps.
+
+    1. Guess most pairs from what the rewrite left intact, and keep the first guess that the rows bear out.
+    2. Learn from those pairs what became of each column, and translate the trusted rows likewise.
+    3. Pair the remaining rows, which are now equal or nearly so.
+    4. Find the pairs that the rewrite does not account for, which are edits.
+
+    With no rewrite, the translation changes nothing. Rows are numbered among those that were selected.
+    """
+
+    def __init__(
+        self,
+        alignment: Alignment,
+        equal: Pairs,
+        steady_ids: Sequence[str],
+        identities: tuple[RowIdentities, RowIdentities],
+        current: Selection,
+        trusted: Selection,
+    ) -> None:
+        self._alignment, self._all_equal, self._steady_ids = alignment, equal, steady_ids
+        self._selections = current, trusted
+        self._current, self._trusted = identities[0].take(current.rows), identities[1].take(trusted.rows)
+        self._columns = ColumnPairs(alignment, current, trusted)
+        self._equal = self._no_pairs()
+        rows = np.flatnonzero(equal.origins[current.rows] >= 0)
+        self._equal.link(rows, np.searchsorted(trusted.rows, equal.origins[current.rows[rows]]))
+
+    def origins(self) -> Origins:
+        guess, is_related = self._guess()
+        pairs, found = deepcopy(self._equal), Explanation(np.zeros(0, bool))
+        if guess is not None:
+            found = self._explain(guess, is_related)
+            if not found.is_recomputed and found.edited.mean() > 0.5:  # they are not the same rows after all
+                found = Explanation(found.edited)
+            elif found.is_rewrite or self._alignment.replaces_columns:
+                pairs = self._no_pairs()
+                pairs.link(guess[0][~found.edited], guess[1][~found.edited])
+                if not found.edited.any() and not all(map(len, pairs.free())):
+                    return self._conclude(pairs, found, is_guessed=True)
+        for _ in range(2):  # the first round's pairs may show a rewrite of rows that the guess left out
+            known = found.mapped
+            if all(map(len, pairs.free())):
+                self._pair_the_rest(pairs, found)
+            found = self._explain(pairs.linked(), is_related)
+            if found.mapped <= known or not all(map(len, pairs.free())):
+                break
+        return self._conclude(pairs, found, is_guessed=guess is not None)
+
+    # Step 1
+
+    def _guess(self) -> tuple[Links | None, bool]:
+        """Most of the pairs, and whether their features are shown to be of the same rows."""
+        current, trusted, probes = self._current, self._trusted, self._columns.probes
+        size, is_replaced = min(len(current.labels), len(trusted.labels)), self._alignment.replaces_columns
+        if not is_replaced and len(self._equal) > NEARLY_ALL * size:
+            return None, True
+        likely, doubtful = [], []
+        for links, name in self._guesses():
+            if 2 * len(links[0]) >= size or (name == KEY and len(links[0]) >= MIN_ROWS):
+                misses = linkage.disagreements(probes, links, trusted.labels)
+                typical = float(np.median(misses)) if len(misses) else 1
+                if typical < 1 - NEARLY_ALL and len(links[0]) > NEARLY_ALL * size:
+                    return links, True
+                if typical < 0.5:
+                    likely.append((typical, links))
+                else:
+                    doubtful.append((links, name, bool((misses < 0.5).any())))
+        best = min(likely, key=lambda each: each[0])[1] if likely else None
+        whole = self._is_whole([name for pair in probes for name in pair.names])
+        nearest = linkage.by_ranks(probes, current.labels, trusted.labels, whole=whole)
+        if 2 * len(nearest[0]) >= size and (best is None or not self._includes(best, nearest)):
+            best = nearest
+        return self._best_of(doubtful) if best is None else (best, True)
+
+    def _includes(self, links: Links, others: Links) -> bool:
+        pairs = self._no_pairs()
+        pairs.link(*links)
+        hashes, origins = self._trusted.row_hashes, pairs.origins[others[0]]
+        return bool(np.mean((origins >= 0) & (hashes[origins] == hashes[others[1]])) > NEARLY_ALL)
+
+    def _guesses(self) -> Iterator[tuple[Links, str | None]]:
+        """Each with the ID or key that it goes by."""
+        current, trusted = self._current, self._trusted
+        for name in sorted(current.ids.keys() & trusted.ids):
+            yield linkage.by_unique(current.ids[name], trusted.ids[name]), name
+        yield linkage.by_order(current.labels, trusted.labels), None
+        yield from ((links, "kept columns") for links in linkage.by_kept_columns(self._columns.probes))
+
+    def _best_of(self, guesses: Sequence[tuple[Links, str | None, bool]]) -> tuple[Links | None, bool]:
+        """Of guesses that most columns do not bear out, as when the features are new embeddings."""
+        ranked, alignment = [], self._alignment
+        is_new = alignment.replaces_columns and len(alignment.gained) >= len(alignment.current.names)
+        for links, name, some_agree in guesses:
+            if name == KEY and KEY in self._steady_ids:
+                return links, True
+            labels, trusted_labels = self._current.labels[links[0]], self._trusted.labels[links[1]]
+            agreement = linkage.label_agreement(labels, trusted_labels)
+            is_real = name != "kept columns" and self._neighbours_agree(links)
+            if name is None and not is_real:
+                # The labels of any two files agree in order, if both are sorted by them.
+                shifted = linkage.label_agreement(labels[1:], trusted_labels[:-1])
+                agreement *= is_new and 2 * (1 - agreement) < 1 - shifted
+            if is_real or agreement > 0.5:
+                is_related = is_real or some_agree or is_new
+                ranked.append((is_real, agreement, -len(ranked), links, is_related))
+        return max(ranked)[3:] if ranked else (None, False)
+
+    def _neighbours_agree(self, links: Links) -> bool:
+        chosen = np.sort(sample_of(len(links[0]))[: SAMPLE_ROWS // 4])
+        rows = [each[chosen] for each in links]
+        current, trusted = map(own_columns, self._selections, rows)
+        return linkage.neighbours_agree(current, trusted, self._trusted.labels[rows[1]])
+
+    # Steps 2 and 4
+
+    def _explain(self, links: Links, is_related: bool) -> Explanation:
+        rows, origins = links
+        edited, mapped, recomputed = np.zeros(len(rows), bool), set[str](), set[str]()
+        if not len(rows):
+            return Explanation(edited)
+        differ = self._current.salted_hashes[rows] != self._trusted.salted_hashes[origins]
+        if not (differ.any() or self._alignment.replaces_columns):
+            return Explanation(edited)
+        share = 1 if self._alignment.replaces_columns else float(differ.mean())
+        all_rows = is_related and share > NEARLY_ALL
+        misses = linkage.disagreements(self._columns.probes if all_rows else (), links)
+        scope = Scope(share > 0.5, all_rows, bool(len(misses) and np.median(misses) > 0.5))
+        for pair in (each.take(rows, origins) for each in self._columns):
+            if not (pair.shared or depends(pair)):
+                continue
+            edits = find_edits(pair, scope)
+            edited |= edits
+            if (pair.changed & ~edits).any() or not pair.shared:
+                is_mapped = pair.changed.mean() < 0.5 or depends(pair)
+                (mapped if is_mapped else recomputed).update(pair.names)
+        if not self._columns.complete:  # the columns that were not studied are taken to be like the others
+            if not scope.most_rows:
+                return Explanation(differ)
+            (recomputed if scope.all_columns else mapped).update(
+                {*self._alignment.current.names} - mapped - recomputed
+            )
+        return Explanation(
+            edited if mapped or recomputed else differ, frozenset(mapped), frozenset(recomputed)
+        )
+
+    def _translate(
+        self, pairs: Pairs, found: Explanation, rows: Ints, origins: Ints
+    ) -> tuple[Encoding, bool]:
+        """Some rows in the current encoding, and whether that has all of the current features."""
+        columns: list[tuple[Floats, Floats, bool]] = []
+        links, used = pairs.linked(), list[str]()
+        for pair in self._columns:
+            is_mapped, values = pair.names[0] in found.mapped, (pair.current.values, pair.trusted.values)
+            if is_mapped and pair.trusted.kind == "text":
+                values = pair.current.normalized, pair.trusted.normalized
+            elif is_mapped and len(links[0]) and not found.is_recomputed:
+                values = pair.current.values, translate(pair, *links)
+            elif is_mapped or not pair.shared or pair.names[0] in found.recomputed:
+                continue
+            columns.append((values[0][rows], values[1][origins], pair.current.kind == "number"))
+            used += pair.names
+        return Encoding(columns), self._is_whole(used)
+
+    # Step 3
+
+    def _pair_the_rest(self, pairs: Pairs, found: Explanation) -> None:
+        """From the surest evidence to the weakest. Labels choose only among rows that are equally alike."""
+        (added, removed), usual = pairs.free(), self._distinct_trusted_rows
+        encoding, is_whole = self._translate(pairs, found, added, np.concatenate([removed, usual]))
+        labels, trusted_labels = self._current.labels[added], self._trusted.labels[removed]
+        rest, size = Pairs(len(added), len(removed)), len(removed)
+
+        def join(hashes: Hashes, trusted_hashes: Hashes, *, is_sure: bool = False) -> None:
+            """`trusted_hashes` goes on with those of the distinct rows, which show what chance does."""
+            rows, origins = rest.free()
+            if is_sure or linkage.agree_beyond_chance(
+                hashes[rows], trusted_hashes[origins], trusted_hashes[size:]
+            ):
+                rest.join([hashes, labels], [trusted_hashes[:size], trusted_labels])
+                rest.join([hashes], [trusted_hashes[:size]])
+
+        if encoding.columns:
+            hashes, trusted_hashes = encoding.hashes(0), encoding.hashes(1)
+            join(hashes, trusted_hashes, is_sure=is_whole)
+        if KEY in self._steady_ids:
+            rest.join([self._current.ids[KEY][added]], [self._trusted.ids[KEY][removed]])
+        rows, origins = rest.free()
+        if any(is_numeric for *_, is_numeric in encoding.columns) and len(rows) and len(origins):
+            points, trusted_points = encoding.points()
+            margin = linkage.CLEAR**2 if found.is_rewrite else linkage.CERTAIN
+            near = linkage.near_copies(
+                points[rows], trusted_points[origins], trusted_hashes[origins], trusted_points[size:], margin
+            )
+            snapped = hashes.copy()
+            snapped[rows[near >= 0]] = trusted_hashes[origins[near[near >= 0]]]
+            if (near >= 0).any():
+                join(snapped, trusted_hashes, is_sure=True)
+        for name in self._steady_ids:
+            self._pair_by_id(pairs, rest, added, removed, name)
+        width = len(encoding.columns)
+        if width > 1 and width * (len(added) + size) <= linkage.MAX_STEPS:
+            for cells, trusted_cells in zip(encoding.cell_hashes(0), encoding.cell_hashes(1), strict=True):
+                if all(map(len, rest.free())):
+                    join(hashes - cells, trusted_hashes - trusted_cells)  # equal in all columns but one
+        rows, origins = rest.linked()
+        pairs.link(added[rows], removed[origins])
+
+    def _pair_by_id(self, pairs: Pairs, rest: Pairs, added: Ints, removed: Ints, name: str) -> None:
+        """By an ID that no one vouched for, if the rows paired so far have kept theirs and labels agree."""
+        ids, trusted_ids = self._current.ids[name], self._trusted.ids[name]
+        proposed = deepcopy(rest).join([ids[added]], [trusted_ids[removed]]).linked()
+
+        def with_pairs(links: Links) -> Links:
+            rows, origins = pairs.linked()
+            return np.append(rows, added[links[0]]), np.append(origins, removed[links[1]])
+
+        rows, origins = with_pairs(rest.linked())
+        differ = self._current.salted_hashes[rows] != self._trusted.salted_hashes[origins]
+        if differ.any() and np.mean(ids[rows[differ]] == trusted_ids[origins[differ]]) < NEARLY_ALL:
+            return
+        rows, origins = with_pairs(proposed)
+        if linkage.label_agreement(self._current.labels[rows], self._trusted.labels[origins]) > 0.5:
+            rest.link(*proposed)
+
+    def _conclude(self, pairs: Pairs, found: Explanation, *, is_guessed: bool) -> Origins:
+        """In the numbers that rows have in their whole version."""
+        alignment, (current, trusted) = self._alignment, self._selections
+        whole, (rows, origins) = deepcopy(self._all_equal), pairs.linked()
+        whole.origins[current.rows], whole.taken[trusted.rows] = -1, False
+        whole.link(current.rows[rows], trusted.rows[origins])
+        same = whole.origins >= 0
+        same[current.rows[rows[found.edited]]] = False
+        certain, recomputed = True, found.recomputed
+        if alignment.replaces_columns and not is_guessed:
+            distinct = len(first_rows(self._trusted.row_hashes))
+            certain = bool(alignment.current.names) and 2 * distinct >= len(trusted.rows)
+        elif not alignment.current.names:
+            recomputed |= {*alignment.gained} - found.mapped
+        rewritten = tuple(
+            name for name in current.columns.names if name in found.mapped or name in recomputed
+        )
+        return Origins(whole, same, certain, rewritten, len(recomputed) > len(found.mapped))
+
+    def _no_pairs(self) -> Pairs:
+        return Pairs(len(self._current.labels), len(self._trusted.labels))
+
+    def _is_whole(self, names: Sequence[str]) -> bool:
+        """Whether rows that are equal in these columns cannot be told apart by others."""
+        needed = self._selections[0].columns if self._alignment.replaces_columns else self._alignment.current
+        return len(names) >= len(needed.names)
+
+    @cached_property
+    def _distinct_trusted_rows(self) -> Ints:
+        if not self._alignment.current.names:
+            return sample_of(len(self._trusted.labels))
+        return first_rows(self._trusted.row_hashes)[: 2 * SAMPLE_ROWS]

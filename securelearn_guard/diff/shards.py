@@ -19,7 +19,8 @@ import numpy as np
 from securelearn_guard.arrays import Hashes, Ints, Mask, count_codes
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.diff.change import Rows
-from securelearn_guard.diff.classes import Classes
+from securelearn_guard.diff.classes import encode_labels
+from securelearn_guard.diff.columns import empty_columns
 from securelearn_guard.diff.hashing import fingerprint, hash_columns
 from securelearn_guard.diff.view import View, compact, decode, stack, used
 from securelearn_guard.errors import InputError, NoRowsError
@@ -58,10 +59,12 @@ class SpillFile:
 
 @dataclass(eq=False)
 class File:
+    """One file of a version, which is parsed once and then kept in memory or in a `SpillFile`."""
+
     source: Source
     settings: Settings
     like: Reading | None
-    shelf: SpillFile | None = None
+    spill: SpillFile | None = None
     place: int | None = None
     kept: Table | None = None
 
@@ -70,12 +73,12 @@ class File:
         return read_table(self.source, self.settings, self.like) if self.kept is None else self.kept
 
     def table(self) -> Table:
-        if self.shelf is None:
+        if self.spill is None:
             return self.whole()
         if self.place is not None:
-            return self.shelf.get(self.place)
+            return self.spill.get(self.place)
         table = _values(self.whole())
-        self.place = self.shelf.put(table)
+        self.place = self.spill.put(table)
         return table
 
     def __getstate__(self) -> dict[str, Any]:
@@ -86,16 +89,29 @@ def open_files(sources: tuple[Source, ...], settings: Settings, like: Reading | 
     """The first file with rows is read at once, and decides how the columns of the others are read."""
     if len(sources) == 1:
         return [File(sources[0], settings, like, kept=read_table(sources[0], settings, like))]
-    shelf = SpillFile()
+    spill = SpillFile()
     for position, source in enumerate(sources):
-        first = File(source, settings, like, shelf)
+        first = File(source, settings, like, spill)
         with suppress(NoRowsError):
             reading = first.table().reading
-            return [first, *(File(other, settings, reading, shelf) for other in sources[position + 1 :])]
+            return [first, *(File(other, settings, reading, spill) for other in sources[position + 1 :])]
     raise NoRowsError(f"{sources[0].path} has no rows, and nor has any other shard of its data set")
 
 
+def open_current(sources: tuple[Source, ...], settings: Settings, trusted: Table) -> list[File]:
+    """Columns keep their trusted kinds, except numbers that have all become words, as by binning."""
+    like = trusted.reading
+    files = open_files(sources, settings, like)
+    table = files[0].table()
+    emptied = (empty_columns(table.features) - empty_columns(trusted.features)) & {*like.columns}
+    if not emptied & {*table.features.number_names}:
+        return files
+    kinds = {name: kind for name, kind in like.columns.items() if name not in emptied}
+    return open_files(sources, settings, replace(like, columns=kinds))
+
+
 def open_trusted(sources: tuple[Source, ...], settings: Settings) -> list[File]:
+    """As `open_files`, but without what it takes to write the files again."""
     try:
         files = open_files(sources, settings)
     except InputError:
@@ -134,14 +150,16 @@ KEY = ""  # stands for the policy's `key` columns among the IDs
 
 @dataclass(frozen=True, eq=False)
 class ShardIndex:
+    """What is kept of a shard once it has been read: a few bytes for each row."""
+
     reading: Reading
     columns: View  # all of its own features
-    others: tuple[str, ...]  # the columns that teach nothing
+    others: tuple[str, ...]  # the columns that are not features
     spellings: list[str]
-    labels: Ints  # a position in `spellings`; -1 is a gap
+    labels: Ints  # a position in `spellings`; -1 is missing
     holdout: Mask
     row_hashes: Hashes
-    salted_hashes: Hashes  # as `prints`, but with a secret salt, so that no one can forge a trusted row's
+    salted_hashes: Hashes  # as `row_hashes`, but with a secret salt, so that no one can forge a trusted row's
     ids: Mapping[str, Hashes]
 
     def counts(self) -> Counter[str]:
@@ -168,7 +186,7 @@ def summarize(table: Table, view: View, key: Sequence[str], salt: int | None) ->
 
 def fingerprint_in(view: View, features: Features, salt: int = 0) -> Hashes:
     """`fingerprint(view(features))`, without a copy of all the numbers."""
-    if isinstance(features.numbers, SparseRows) and not view.rounding:
+    if isinstance(features.numbers, SparseRows):
         return fingerprint(view(features), salt)
     numbers, words = view.only(set(view.numbers)), view.only({*view.categories, *view.texts})
     parts = in_chunks(
@@ -187,6 +205,8 @@ def _ids(table: Table, key: Sequence[str], salt: int) -> dict[str, Hashes]:
 
 @dataclass(frozen=True, eq=False)
 class Shard:
+    """One file's part of a `Side`, which can be sent to a worker."""
+
     file: File
     view: View
     start: int
@@ -215,7 +235,7 @@ class Shard:
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """Rows are numbered from 0 through all the files."""
+    """One side of a comparison: a version's rows in some columns, numbered from 0 through all its files."""
 
     files: Sequence[File]
     views: Sequence[View]
@@ -256,7 +276,7 @@ class Side:
         """The same rows in other columns."""
         if all(each == view for each in self.views):
             return self
-        row_hashes = np.concatenate(list(self.run(partial(_prints, view), self.files)))
+        row_hashes = np.concatenate(list(self.run(partial(_row_hashes, view), self.files)))
         return replace(self, views=[view] * len(self.files), row_hashes=row_hashes)
 
 
@@ -269,7 +289,7 @@ def _rows(shard: Shard, rows: Ints) -> Rows:
     return shard.rows(shard.values(), rows)
 
 
-def _prints(view: View, file: File) -> Hashes:
+def _row_hashes(view: View, file: File) -> Hashes:
     return fingerprint_in(view, file.table().features)
 
 
@@ -296,6 +316,8 @@ def _places(shard: Shard, rows: Ints) -> list[Place]:
 
 @dataclass(frozen=True, eq=False)
 class VersionIndex:
+    """The indexes of all the shards of a version."""
+
     files: Sequence[File]
     views: Sequence[View]
     summaries: Sequence[ShardIndex]
@@ -335,8 +357,9 @@ class VersionIndex:
         parts = (summary.holdout | (file.source.path in whole) for file, summary in shards)
         return np.concatenate([np.empty(0, bool), *parts])
 
-    def side(self, classes: Classes, run: Runner) -> Side:
-        labels = [classes.encode(summary.spellings)[summary.labels] for summary in self.summaries]
+    def side(self, codes: Mapping[str, int], run: Runner) -> Side:
+        """The version's rows, with `codes` giving the class of each normalized label."""
+        labels = [encode_labels(codes, summary.spellings)[summary.labels] for summary in self.summaries]
         return Side(
             files=self.files,
             views=self.views,
@@ -346,9 +369,9 @@ class VersionIndex:
             run=run,
         )
 
-    def marks(self, side: Side) -> Marks:
+    def identities(self, side: Side) -> RowIdentities:
         names = set.intersection(*(set(summary.ids) for summary in self.summaries))
-        return Marks(
+        return RowIdentities(
             labels=side.labels,
             row_hashes=side.row_hashes,
             salted_hashes=self.salted_hashes,
@@ -356,10 +379,10 @@ class VersionIndex:
         )
 
 
-def take_census(
+def index_version(
     files: Sequence[File], view: View, run: Runner, salt: int | None = None, other: VersionIndex | None = None
 ) -> VersionIndex:
-    """Files that `other` has already counted are not read again. Shards with no rows are left out."""
+    """Index each shard that has rows. Files that `other` has already indexed are not read again."""
     known = (
         dict(zip(other.files, zip(other.views, other.summaries, strict=True), strict=True)) if other else {}
     )
@@ -388,10 +411,14 @@ def _summarize(view: View, expected: View, first: str, salt: int | None, file: F
 
 
 @dataclass(frozen=True, eq=False)
-class Marks:
-    """What is known of every row of a version."""
+class RowIdentities:
+    """The labels, hashes and IDs by which the rows of a version are matched."""
 
     labels: Ints
     row_hashes: Hashes
     salted_hashes: Hashes
     ids: Mapping[str, Hashes]
+
+    def take(self, rows: Ints) -> Self:
+        ids = {name: hashes[rows] for name, hashes in self.ids.items()}
+        return type(self)(self.labels[rows], self.row_hashes[rows], self.salted_hashes[rows], ids)

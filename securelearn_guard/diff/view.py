@@ -9,19 +9,19 @@ import pyarrow as pa
 
 from securelearn_guard.arrays import Array, Ints, count_codes
 from securelearn_guard.arrow import from_numpy, to_numpy
-from securelearn_guard.diff.rescaling import Rescaling, Rounding
+from securelearn_guard.formats.sparse import SparseRows
 from securelearn_guard.formats.table import DictColumn, Features, Table
 
 
 @dataclass(frozen=True)
 class View:
+    """A choice of feature columns. Calling it gives a table's rows in those columns."""
+
     numbers: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     texts: tuple[str, ...] = ()
     image_shape: tuple[int, ...] | None = None
     renamed: Mapping[str, str] = field(default_factory=dict)  # a name here -> its name in the table
-    rounding: Mapping[str, Rounding | Rescaling] = field(default_factory=dict)
-    single: bool = False  # one version was saved as float32
     embedding_names: frozenset[str] = frozenset()
 
     @classmethod
@@ -65,19 +65,14 @@ class View:
         )
 
     def _numbers(self, features: Features, rows: Ints | slice) -> Array:
-        numbers = features.numbers[rows]
-        if self.renamed or self.numbers != features.number_names:
-            positions = {name: position for position, name in enumerate(features.number_names)}
-            numbers = numbers[:, [positions[self.renamed.get(name, name)] for name in self.numbers]]
-        if self.rounding:
-            numbers = np.array(numbers, np.float64)
-            for position, name in enumerate(self.numbers):
-                if name in self.rounding:
-                    numbers[:, position] = self.rounding[name](numbers[:, position])
-        if self.single:
-            with np.errstate(over="ignore"):
-                numbers = numbers.astype(np.float32).astype(np.float64)
-        return numbers
+        numbers = features.numbers
+        if not self.renamed and self.numbers == features.number_names:
+            return numbers[rows]
+        positions = {name: position for position, name in enumerate(features.number_names)}
+        columns = [positions[self.renamed.get(name, name)] for name in self.numbers]
+        # A choice of a sparse matrix's rows is dense, so it is narrowed first.
+        is_narrowed = isinstance(numbers, SparseRows) and len(columns) < len(positions)
+        return numbers[:, columns][rows] if is_narrowed else numbers[rows][:, columns]
 
 
 def is_array(table: Table) -> bool:

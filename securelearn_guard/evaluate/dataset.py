@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from securelearn_guard.arrays import Floats, Ints, Mask
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.diff.classes import Classes, find_classes
+from securelearn_guard.diff.classes import Classes, encode_labels, find_classes
 from securelearn_guard.diff.shards import open_files
 from securelearn_guard.diff.view import View, decode, stack, stack_words
 from securelearn_guard.errors import InputError, NoRowsError
@@ -135,4 +135,4 @@ def _classes(columns: Sequence[DictColumn]) -> Classes:
 
 def _labels(columns: Sequence[DictColumn], classes: Classes) -> Ints:
     words = stack_words(columns)
-    return classes.encode(words.values.to_pylist())[words.codes]
+    return encode_labels(classes.current, words.values.to_pylist())[words.codes]

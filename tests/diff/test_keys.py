@@ -58,8 +58,10 @@ def test_features_swapped_under_cover_of_a_nudge_are_reviewed(review, keyed, old
     assert (entry["verdict"], entry["reviewed_rows"]) == ("fail", len(FLIPS))
 
 
-def test_recomputed_features_without_a_key_are_audited(review, old):
-    entry = review(embedded(old, 1, 12), embedded(old, 0))
+def test_recomputed_features_in_another_order_without_a_key_are_audited(review, old):
+    entry = review(
+        embedded(old.sample(frac=1, random_state=0).assign(id=old["id"].to_numpy()), 1, 12), embedded(old, 0)
+    )
     assert (entry["mode"], entry["reviewed_rows"]) == ("audit", 600)
     assert "`key`" in warnings(entry)
 

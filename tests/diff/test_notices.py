@@ -19,7 +19,7 @@ CHANGES = {
     'column lost: "town"': lambda old: old.drop(columns="town"),
     'column renamed: "town" to "city"': lambda old: old.rename(columns={"town": "city"}),
     'retyped, filled or emptied: "height"': lambda old: old.assign(height=None),
-    "numbers were rounded": lambda old: old.round(1),
+    'column rewritten throughout: "debt"': lambda old: old.round({"debt": 1}),
 }
 
 

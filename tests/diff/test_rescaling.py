@@ -47,6 +47,6 @@ def test_values_that_keep_their_order_but_stray_are_not_taken_for_rescaled(revie
     assert outcome.file["verdict"] == "fail"
 
 
-def test_rescaling_together_with_new_rows_is_named_as_a_possible_cause(review):
-    outcome = review(OLD + replace(OLD, features=OLD.features + 1), UNITS["divided"])
-    assert "commit that apart" in str(outcome.file["warnings"])
+def test_rescaling_together_with_new_rows_leaves_only_those(review):
+    batch = replace(OLD, features=np.random.default_rng(0).normal(OLD.features, 3).round())
+    assert gist(review(OLD + batch, UNITS["divided"]))[1:] == ("review", 400)
