@@ -33,7 +33,9 @@ def find_lineages(alignment: Alignment) -> list[Lineage]:
 
     `log_income` may be `income`, and `town_Ayr` and `town_Bath` may be `town`. The rows must bear that out.
     """
-    shared = [((name,), alignment.trusted.renamed.get(name, name)) for name in alignment.current.names]
+    shared: list[Lineage] = [
+        ((name,), alignment.trusted.renamed.get(name, name)) for name in alignment.current.names
+    ]
     if not alignment.replaces_columns or max(len(alignment.lost), len(alignment.gained)) > MAX_COLUMNS:
         return shared
     longest_first = "|".join(map(re.escape, sorted(alignment.lost, key=len, reverse=True)))

@@ -47,7 +47,7 @@ class Encoding:
             yield _hash_cells(np.asarray(column[side]), position)
 
     def hashes(self, side: int) -> Hashes:
-        return sum(self.cell_hashes(side), np.zeros(len(self.columns[0][0 if side == 0 else 1]), np.uint64))
+        return sum(self.cell_hashes(side), np.zeros(np.size(self.columns[0][side]), np.uint64))
 
     def points(self) -> tuple[Floats, Floats]:
         """A random projection that keeps distances. Rows whose strings differ land far apart."""
@@ -146,7 +146,7 @@ def by_ranks(columns: Sequence[ColumnPair], labels: Ints, trusted_labels: Ints, 
 
     Labels choose among rows that are equal, and only if `columns` are the `whole` of the current features.
     """
-    best = np.empty(0, np.intp), np.empty(0, np.intp)
+    best: Links = np.empty(0, np.intp), np.empty(0, np.intp)
     for encoding in _quantile_encodings(columns):
         (points, trusted_points), hashes = encoding.points(), encoding.hashes(1)
         # The mapping itself lines one column up, so a row must be clear by more than a few ranks.
@@ -306,11 +306,9 @@ def nearest_of_most(added: Floats, removed: Floats, hashes: Hashes, blur: float 
 def near_copies(added: Floats, removed: Floats, hashes: Hashes, sample: Floats, margin: float) -> Ints:
     """For each added row, the first removed row that it is clearly a near copy of, or -1.
 
-    `sample` holds distinct trusted rows, which show how often unrelated ones are near. `margin` is the
-    ratio that a row needs if most have no near copy.
+    It must be `margin` times nearer than the next. `sample` holds distinct trusted rows, which show how often
+    unrelated ones are that near.
     """
-    if (most := nearest_of_most(added, removed, hashes)) is not None:
-        return most
     search, radius = _Search(removed, hashes), NEAR * CLEAR / margin
     close = np.isfinite(search.tree.query(added, distance_upper_bound=radius, workers=-1)[0])
     found, usual = np.full(len(added), -1), _Search(sample, np.arange(len(sample), dtype=np.uint64)).tree

@@ -184,11 +184,12 @@ class RewriteMatcher:
                 if not found.edited.any() and not all(map(len, pairs.free())):
                     return self._conclude(pairs, found, is_guessed=True)
         for _ in range(2):  # the first round's pairs may show a rewrite of rows that the guess left out
-            known = found.mapped
+            known, paired = found.mapped, len(pairs)
             if all(map(len, pairs.free())):
                 self._pair_the_rest(pairs, found)
             found = self._explain(pairs.linked(), is_related)
-            if found.mapped <= known or not all(map(len, pairs.free())):
+            has_learnt = found.is_rewrite and (len(pairs) > paired or not found.mapped <= known)
+            if not has_learnt or not all(map(len, pairs.free())):
                 break
         return self._conclude(pairs, found, is_guessed=guess is not None)
 
@@ -234,7 +235,8 @@ class RewriteMatcher:
 
     def _best_of(self, guesses: Sequence[tuple[Links, str | None, bool]]) -> tuple[Links | None, bool]:
         """Of guesses that most columns do not bear out, as when the features are new embeddings."""
-        ranked, alignment = [], self._alignment
+        ranked: list[tuple[bool, float, int, Links, bool]] = []
+        alignment = self._alignment
         is_new = alignment.replaces_columns and len(alignment.gained) >= len(alignment.current.names)
         for links, name, some_agree in guesses:
             if name == KEY and KEY in self._steady_ids:
@@ -333,10 +335,11 @@ class RewriteMatcher:
         rows, origins = rest.free()
         if any(is_numeric for *_, is_numeric in encoding.columns) and len(rows) and len(origins):
             points, trusted_points = encoding.points()
-            margin = linkage.CLEAR**2 if found.is_rewrite else linkage.CERTAIN
-            near = linkage.near_copies(
-                points[rows], trusted_points[origins], trusted_hashes[origins], trusted_points[size:], margin
-            )
+            candidates = points[rows], trusted_points[origins], trusted_hashes[origins]
+            near = None if found.is_rewrite else linkage.nearest_of_most(*candidates)
+            if near is None:
+                margin = linkage.CLEAR**2 if found.is_rewrite else linkage.CERTAIN
+                near = linkage.near_copies(*candidates, trusted_points[size:], margin)
             snapped = hashes.copy()
             snapped[rows[near >= 0]] = trusted_hashes[origins[near[near >= 0]]]
             if (near >= 0).any():

@@ -14,6 +14,7 @@ from joblib import Parallel, delayed
 
 from securelearn_guard.arrays import Floats, Ints, Mask
 from securelearn_guard.config.settings import Method, ModelKind
+from securelearn_guard.diff.classes import encode_labels
 from securelearn_guard.evaluate.attacks import ATTACKS
 from securelearn_guard.evaluate.baselines import BASELINES
 from securelearn_guard.evaluate.dataset import EvalDataset, choose, in_memory
@@ -94,7 +95,9 @@ class Poisoned:
         labels, start = self.labels[self.rows], 0
         for copy in copies:
             edits, shard = copy.edits, labels[start : (start := start + copy.rows)]
-            shard[list(edits.labels)] = self.dataset.classes.encode(list(edits.labels.values()))[:-1]
+            shard[list(edits.labels)] = encode_labels(
+                self.dataset.classes.current, list(edits.labels.values())
+            )[:-1]
             shard[edits.drop] = DROPPED
         return labels
 
