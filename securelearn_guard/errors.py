@@ -18,9 +18,10 @@ class NoRowsError(InputError):
 class NoLabelError(InputError):
     """The file has no column of class labels, so it may not be training data at all."""
 
-    def __init__(self, message: str, columns: Sequence[str] = ()) -> None:
+    def __init__(self, message: str, columns: Sequence[str] = (), found: Sequence[str] = ()) -> None:
         super().__init__(message)
         self.columns = tuple(columns)  # those that could be named as the label
+        self.found = tuple(found)  # all the columns, if the one that was named is not among them
 
 
 class PolicyError(GuardError):

@@ -114,7 +114,7 @@ def _fault(open_version: Callable[[], list[File]], run: Runner) -> InputError | 
 
 def _former_labels(fault: InputError, current: list[File]) -> Sequence[str]:
     """The trusted columns that the current version lacks. Labels mostly stand last or first."""
-    names = fault.columns if isinstance(fault, NoLabelError) else ()
+    names = fault.found or fault.columns if isinstance(fault, NoLabelError) else ()
     gone = [name for name in names if name not in current[0].table().reading.columns]
     return list(dict.fromkeys([*gone[-1:], *gone]))[:MAX_FORMER_LABELS]
 

@@ -35,7 +35,7 @@ def label_column(
         if is_position(wanted) and int(wanted) < len(names):
             return names[int(wanted)]
         hint = "If the label was renamed, give its new name in the policy or by --label"
-        raise NoLabelError(not_found("column", wanted, names) + (f"\n{hint}" if like else ""), names)
+        raise NoLabelError(not_found("column", wanted, names) + (f"\n{hint}" if like else ""), found=names)
     if like and like.label in names:
         return like.label
     found = [name for name in names if name.lower() in CONVENTIONAL_LABELS]
