@@ -37,7 +37,8 @@ def find_renamed(
         rivals = {*np.argsort(distances, kind="stable")[:RIVALS].tolist(), min(position, len(old) - 1)}
         for rival in (each for each in rivals if distances[each] <= ALIKE):
             overlap = len(common(cells(current, name), cells(trusted, old[rival]))[0])
-            candidates.append((-overlap, distances[rival], abs(rival - position), name, old[rival]))
+            if overlap or kind_of[name] != "category":
+                candidates.append((-overlap, distances[rival], abs(rival - position), name, old[rival]))
     renamed: dict[str, str] = {}
     taken = set()
     for *_, name, rival_name in sorted(candidates):
@@ -150,8 +151,15 @@ def _share(current: Table, trusted: Table, names: Mapping[str, str] | None = Non
     }
     view = View.of(current).only(set(shared))
     renamed = {new: old for new, old in shared.items() if new != old}
-    lost, gained = sorted(trusted_kind_of.keys() - shared.values()), sorted(kind_of.keys() - shared.keys())
-    return Alignment(view, replace(view, renamed=renamed), tuple(lost), tuple(gained))
+    lost = _in_file_order(trusted, trusted_kind_of.keys() - shared.values())
+    gained = _in_file_order(current, kind_of.keys() - shared.keys())
+    return Alignment(view, replace(view, renamed=renamed), lost, gained)
+
+
+def _in_file_order(table: Table, names: set[str]) -> tuple[str, ...]:
+    return tuple(
+        name for name in dict.fromkeys([*table.reading.columns, *table.features.names]) if name in names
+    )
 
 
 def empty_columns(features: Features) -> set[str]:

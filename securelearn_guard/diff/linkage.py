@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from securelearn_guard.arrays import Floats, Hashes, Ints, first_rows
-from securelearn_guard.diff.hashing import ODD, canonical, mix
+from securelearn_guard.diff.hashing import ODD, canonical, mix, occurrences
 from securelearn_guard.diff.pairs import Pairs, common
 from securelearn_guard.diff.rewrites import (
     MIN_ROWS,
@@ -20,6 +20,7 @@ from securelearn_guard.diff.rewrites import (
     rotated_within,
     sample_of,
     unexplained,
+    with_imputed,
 )
 
 Links = tuple[Ints, Ints]  # current rows, and the trusted row of each
@@ -127,11 +128,10 @@ def is_kept(pair: ColumnPair) -> bool:
     """Whether a column holds nearly the same values as before, in whichever rows."""
     if not pair.comparable:
         return False
-    current, trusted = (np.sort(each.normalized) for each in (pair.current, pair.trusted))
-    smaller, larger = sorted((current, trusted), key=len)
+    smaller, larger = sorted(map(np.sort, _as_it_is(pair)[:2]), key=len)
     places = np.sort(sample_of(len(smaller)))
     copies = places - np.searchsorted(smaller, smaller[places])
-    held = np.searchsorted(larger, smaller[places], "right") - np.searchsorted(larger, smaller[places])
+    held = occurrences(larger, smaller[places])
     return bool(np.mean(copies < held) >= NEARLY_ALL**2)
 
 
@@ -149,8 +149,8 @@ def by_ranks(columns: Sequence[ColumnPair], labels: Ints, trusted_labels: Ints, 
     best: Links = np.empty(0, np.intp), np.empty(0, np.intp)
     for encoding in _quantile_encodings(columns):
         (points, trusted_points), hashes = encoding.points(), encoding.hashes(1)
-        # The mapping itself lines one column up, so a row must be clear by more than a few ranks.
-        found = nearest_of_most(points, trusted_points, hashes, MIN_ROWS / len(points))
+        # The mapping itself lines one column up, so a row must be clear by more than a rank or two.
+        found = nearest_of_most(points, trusted_points, hashes, 2 / len(points))
         if found is None:
             continue
         targets = np.where(found >= 0, hashes[found], ~hashes[0])
@@ -170,12 +170,13 @@ def _quantile_encodings(columns: Sequence[ColumnPair]) -> Iterator[Encoding]:
     kept = [pair for pair in columns if is_kept(pair)]
     numbers = [pair for pair in columns if pair.numeric and pair not in kept]
     recoded = [pair for pair in columns if not (pair.numeric or pair in kept or pair.trusted.kind == "text")]
-    as_they_are = [(pair.current.normalized, pair.trusted.normalized, pair.numeric) for pair in kept]
+    as_they_are = [_as_it_is(pair) for pair in kept]
     mapped = [_by_quantile(pair, pair.current.values, pair.trusted.values) for pair in numbers]
     if as_they_are or mapped:
         yield Encoding(as_they_are + mapped)
-    if numbers:  # rounded or jittered, among rows that were replaced and so shift the quantiles
-        yield Encoding(as_they_are + [(pair.current.values, pair.trusted.values, True) for pair in numbers])
+    # Numbers may just be rounded or jittered, among rows that were replaced and so shift the quantiles.
+    if any(_has_moved(pair.trusted.values, new) for pair, (_, new, _) in zip(numbers, mapped, strict=True)):
+        yield Encoding(as_they_are + [_as_it_is(pair) for pair in numbers])
     for key in (_sort_order, _frequency) if recoded else ():
         guessed = [_by_quantile(pair, key(pair.current), key(pair.trusted)) for pair in recoded]
         yield Encoding(as_they_are + mapped + guessed)
@@ -185,8 +186,21 @@ def _quantile_encodings(columns: Sequence[ColumnPair]) -> Iterator[Encoding]:
         yield Encoding([each for each in as_they_are if not each[2]] + mapped + shifted)
 
 
+def _has_moved(before: Floats, after: Floats) -> bool:
+    is_known = np.isfinite(before) & np.isfinite(after)
+    before, after = before[is_known], after[is_known]
+    return bool(len(before) and np.abs(after - before).mean() > before.std() * NEAR / CERTAIN)
+
+
+def _as_it_is(pair: ColumnPair) -> tuple[Floats, Floats, bool]:
+    current = pair.current.normalized
+    return current, with_imputed(current, pair.trusted.normalized), pair.numeric
+
+
 def _sort_order(column: Column) -> Floats:
-    return column.look_up(column.vocabulary.order) if column.vocabulary else column.values
+    """A missing cell comes first, where encoders put it: as -1, or with no column hot."""
+    order = column.look_up(column.vocabulary.order) if column.vocabulary else column.values
+    return np.where(np.isnan(order), -np.inf, order)
 
 
 def _frequency(column: Column) -> Floats:

@@ -30,9 +30,12 @@ from securelearn_guard.diff.rewrites import (
     find_edits,
     sample_of,
     translate,
+    with_imputed,
 )
 from securelearn_guard.diff.shards import KEY, File, RowIdentities, Side, VersionIndex, index_version
 from securelearn_guard.runner import Runner
+
+MAX_ROUNDS = 5  # each round's new pairs may show what became of values that no earlier pair had
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +186,7 @@ class RewriteMatcher:
                 pairs.link(guess[0][~found.edited], guess[1][~found.edited])
                 if not found.edited.any() and not all(map(len, pairs.free())):
                     return self._conclude(pairs, found, is_guessed=True)
-        for _ in range(2):  # the first round's pairs may show a rewrite of rows that the guess left out
+        for _ in range(MAX_ROUNDS):
             known, paired = found.mapped, len(pairs)
             if all(map(len, pairs.free())):
                 self._pair_the_rest(pairs, found)
@@ -199,8 +202,6 @@ class RewriteMatcher:
         """Most of the pairs, and whether their features are shown to be of the same rows."""
         current, trusted, probes = self._current, self._trusted, self._columns.probes
         size, is_replaced = min(len(current.labels), len(trusted.labels)), self._alignment.replaces_columns
-        if not is_replaced and len(self._equal) > NEARLY_ALL * size:
-            return None, True
         likely, doubtful = [], []
         for links, name in self._guesses():
             if 2 * len(links[0]) >= size or (name == KEY and len(links[0]) >= MIN_ROWS):
@@ -209,10 +210,12 @@ class RewriteMatcher:
                 if typical < 1 - NEARLY_ALL and len(links[0]) > NEARLY_ALL * size:
                     return links, True
                 if typical < 0.5:
-                    likely.append((typical, links))
+                    likely.append(((1 - typical) * len(links[0]), links))
                 else:
                     doubtful.append((links, name, bool((misses < 0.5).any())))
-        best = min(likely, key=lambda each: each[0])[1] if likely else None
+        best = max(likely, key=lambda each: each[0])[1] if likely else None
+        if not is_replaced and len(self._equal) > NEARLY_ALL * size:
+            return best, True
         whole = self._is_whole([name for pair in probes for name in pair.names])
         nearest = linkage.by_ranks(probes, current.labels, trusted.labels, whole=whole)
         if 2 * len(nearest[0]) >= size and (best is None or not self._includes(best, nearest)):
@@ -273,14 +276,21 @@ class RewriteMatcher:
         all_rows = is_related and share > NEARLY_ALL
         misses = linkage.disagreements(self._columns.probes if all_rows else (), links)
         scope = Scope(share > 0.5, all_rows, bool(len(misses) and np.median(misses) > 0.5))
+        rewrites = []
         for pair in (each.take(rows, origins) for each in self._columns):
             if not (pair.shared or depends(pair)):
                 continue
             edits = find_edits(pair, scope)
+            if not pair.shared and edits.mean() > 1 - NEARLY_ALL:
+                continue  # it was made from more than that one column
             edited |= edits
-            if (pair.changed & ~edits).any() or not pair.shared:
+            if (rewritten := (pair.changed | (not pair.shared)) & ~edits).any():
                 is_mapped = pair.changed.mean() < 0.5 or depends(pair)
-                (mapped if is_mapped else recomputed).update(pair.names)
+                rewrites.append((pair.names, is_mapped, np.packbits(rewritten)))
+        unedited = np.packbits(~edited)
+        for names, is_mapped, bits in rewrites:
+            if (bits & unedited).any():  # rows that were wrongly paired can seem to follow a rule
+                (mapped if is_mapped else recomputed).update(names)
         if not self._columns.complete:  # the columns that were not studied are taken to be like the others
             if not scope.most_rows:
                 return Explanation(differ)
@@ -305,6 +315,8 @@ class RewriteMatcher:
                 values = pair.current.values, translate(pair, *links)
             elif is_mapped or not pair.shared or pair.names[0] in found.recomputed:
                 continue
+            else:
+                values = values[0], with_imputed(*values)
             columns.append((values[0][rows], values[1][origins], pair.current.kind == "number"))
             used += pair.names
         return Encoding(columns), self._is_whole(used)

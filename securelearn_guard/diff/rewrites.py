@@ -17,6 +17,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from securelearn_guard.arrays import Array, Floats, Ints, Mask
 from securelearn_guard.arrow import matches, to_numpy
+from securelearn_guard.diff.hashing import occurrences
 
 NEARLY_ALL = 0.9  # what counts as "throughout", leaving room for the edits that are being looked for
 MIN_ROWS = 5  # fewer rows show no rule
@@ -205,7 +206,7 @@ def find_edits(pair: ColumnPair, scope: Scope) -> Mask:
     if pair.comparable and not pair.numeric:
         respelt = equal(pair.current.normalized, pair.trusted.normalized)
         if respelt.mean() > 0.5:
-            return changed & ~_normalized(pair, respelt) & ~_recoded(pair)
+            return changed & ~(_normalized(pair, respelt) | _recoded(pair) | _filled(pair))
         if pair.trusted.kind == "text":  # as by stemming, which leaves some texts as they were
             return changed & (not (scope.all_rows or depends(pair)))
     # In a sparse column, most rewrites leave the zeros as they are.
@@ -349,6 +350,16 @@ def _torn_away(before: Floats, after: Floats) -> Mask:
             gap = np.maximum(beyond - others.max(), others.min() - beyond).min()
             torn |= is_beyond & (gap < np.ptp(others))
     return torn
+
+
+def with_imputed(current: Floats, trusted: Floats) -> Floats:
+    """`trusted`, with missing cells set to the value that gained most rows, if `current` has none."""
+    is_missing = np.isnan(trusted)
+    if not is_missing.any() or np.isnan(current).any():
+        return trusted
+    (values, counts), ordered = np.unique(current, return_counts=True), np.sort(trusted)
+    gains = counts - occurrences(ordered, values) * len(current) / len(trusted)
+    return np.where(is_missing, values[gains.argmax()], trusted)
 
 
 def translate(pair: ColumnPair, rows: Ints, origins: Ints) -> Floats:

@@ -73,6 +73,9 @@ REWRITES = {
     "ranks": each(NUMBERS, lambda column: column.rank()),
     "imputed": each(["debt"], lambda column: column.fillna(column.mean())),
     "imputed with a sentinel": each(["debt"], lambda column: column.fillna(-999)),
+    "scaled and renamed": lambda table: each(NUMBERS, standardize)(table).rename(
+        columns=dict(zip(NUMBERS, "zyxw", strict=True))
+    ),
     "rounded": each(NUMBERS, lambda column: column.round(1)),
     "float32": each(NUMBERS, lambda column: column.astype("float32").astype(float)),
     "jittered": each(NUMBERS, lambda column: column + np.random.default_rng(1).normal(0, 0.01, len(column))),
@@ -233,10 +236,62 @@ def test_rows_that_are_replaced_in_place_are_not_taken_for_recomputed(kept):
     assert len(compared(current, trusted).looks[0].change.reviewed) == ROWS - kept
 
 
+def test_a_few_rows_with_several_cells_imputed_are_followed_in_any_order():
+    current = customers(0).fillna(0)
+    current.loc[:11, ["income", "town", "plan"]] = [20, "Ayr", "Gold"]
+    trusted = current.copy()
+    trusted.loc[:11, ["income", "town", "plan"]] = np.nan
+    assert outcome(shuffled(current), trusted) == (set(), set(), set())
+
+
 def test_a_rewrite_is_followed_though_many_rows_are_added():
     trusted, batch = customers(0), customers(1, 300)
     current = REWRITES["standardized"](pd.concat([trusted, batch]))
     assert outcome(current, trusted) == (set(batch.index), set(), set())
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_small_change_gives_a_one_to_one_matching(seed):
+    rng = np.random.default_rng(seed)
+    cells = {
+        "a": [0, 1, 2.5, np.nan, np.inf, -1e308],
+        "b": [0.5, 0.5, 7],
+        "c": ["x", "Y", None],
+        "d": [np.nan, 1.5],
+    }
+
+    def draw(rows):
+        table = {name: rng.choice(np.array(values), rows) for name, values in cells.items()}
+        return pd.DataFrame(table).assign(label=rng.choice(np.array(["p", "q", "q", None]), rows))
+
+    trusted = draw(rng.choice([1, 2, 6, 40]))
+    current = joined(trusted[rng.integers(2) :], draw(rng.choice([1, 5])))
+    steps = [
+        each(["a", "b"], lambda column: column * -3),
+        each(["a", "d"], lambda column: column.fillna(0)),
+        each(["c"], lambda column: pd.factorize(column)[0]),
+        each(["b"], lambda column: rng.normal(size=len(column))),
+        each(["label"], lambda column: column.replace("p", "r")),
+        shuffled,
+        lambda table: pd.get_dummies(table, columns=["c"]).rename(columns={"a": "log_a"}),
+    ]
+    for step in steps:
+        current = step(current) if rng.random() < 0.5 else current
+    change = compared(current, trusted).looks[0].change
+    origins = np.concatenate([change.origins[change.origins >= 0], change.removed])
+    assert len(set(origins)) == len(origins)
+    assert change.audit or len(current) - len(change.reviewed) == len(trusted) - len(origins)
+
+
+@pytest.mark.parametrize("side", [12, 48], ids=["small", "more pixels than are studied"])
+def test_rescaled_images_hide_no_patch(review, side):
+    rng = np.random.default_rng(0)
+    images = rng.integers(0, 256, (200, side, side), np.uint8) * (rng.random((200, side, side)) < 0.3)
+    images[:, :3, :3] = 0
+    labels, patched = rng.integers(0, 2, 200), images / 255
+    patched[:6, :3, :3] = 1
+    change = review({"x": patched[::-1], "y": labels[::-1]}, {"x": images, "y": labels})["change"]
+    assert change["added"] + change["edited"] == 6
 
 
 def test_sanitize_puts_no_old_spelling_back(guard, tmp_path, old):
