@@ -18,6 +18,7 @@ ALIKE = 0.3  # the most that the profiles of one column differ by, once rows wer
 RIVALS = 4  # how many of the columns with the nearest profiles are compared value by value
 
 
+@np.errstate(all="ignore")  # cells may be as large as a float can be
 def find_renamed(
     current: Features, trusted: Features, new: Sequence[str], old: Sequence[str]
 ) -> dict[str, str]:
