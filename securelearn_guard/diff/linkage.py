@@ -229,11 +229,24 @@ def _by_quantile(pair: ColumnPair, keys: Floats, trusted_keys: Floats) -> tuple[
 
 
 def disagreements(columns: Iterable[ColumnPair], links: Links, labels: Ints | None = None) -> Floats:
-    """`unexplained` for each column that can show it. `labels` are those of all the trusted rows."""
-    rows, origins = (each[sample_of(len(each))] for each in links)
+    """`unexplained` for each column that can show it.
+
+    Given the trusted `labels`, it is a test of the pairs, which must also do better than `lagged` ones.
+    """
+    chosen, found = sample_of(len(links[0])), []
+    rows, others, origins = links[0][chosen], lagged(links[0])[chosen], links[1][chosen]
     classes = None if labels is None else labels[origins]
-    found = (unexplained(pair.take(rows, origins), classes) for pair in columns)
-    return np.array([each for each in found if each is not None])
+    for pair in columns:
+        share = unexplained(pair.take(rows, origins), classes)
+        null = 1 if labels is None else unexplained(pair.take(others, origins), classes)
+        if share is not None and null != 0:
+            found.append(share / min(1, null or 1))
+    return np.array(found)
+
+
+def lagged(rows: Ints) -> Ints:
+    """Each row's neighbour a few rows on. Two slow time series can agree by chance, but then so do these."""
+    return np.roll(rows, -MIN_ROWS)
 
 
 def label_agreement(labels: Ints, trusted_labels: Ints) -> float:
@@ -252,11 +265,13 @@ def label_agreement(labels: Ints, trusted_labels: Ints) -> float:
     return float(np.average(best, weights=np.sqrt(before))) if np.count_nonzero(before) > 1 else 0
 
 
-def neighbours_agree(current: Sequence[Column], trusted: Sequence[Column], classes: Ints) -> bool:
+def neighbours_agree(
+    current: Sequence[Column], later: Sequence[Column], trusted: Sequence[Column], classes: Ints
+) -> bool:
     """Whether the nearest row of a class in the trusted columns is also near in the current ones.
 
-    The rows are paired, and in the order of the file. The null is the same rows rotated within their class,
-    which keeps any drift through the file.
+    The rows are paired, and in the order of the file. There are two nulls, which both keep any drift through
+    the file: the same rows rotated within their class, and the `lagged` rows in `later`.
     """
     is_rival = (classes[:, None] == classes) & ~np.eye(len(classes), dtype=bool)
     rows, distances = np.flatnonzero(is_rival.any(axis=1)), _distances(current)
@@ -264,13 +279,13 @@ def neighbours_agree(current: Sequence[Column], trusted: Sequence[Column], class
         return False
     nearest = np.where(is_rival, _distances(trusted), np.inf).argmin(axis=1)
 
-    def places(partners: Ints) -> Floats:
-        between = distances[np.ix_(partners, partners)]
+    def places(between: Floats) -> Floats:
         signs = np.sign(between[np.arange(len(classes)), nearest][:, None] - between)
         return (signs * is_rival).sum(axis=1)[rows] / is_rival.sum(axis=1)[rows]
 
-    gains = places(rotated_within(classes)) - places(np.arange(len(classes)))
-    return bool(gains.mean() > MIN_ROWS * gains.std() / np.sqrt(len(rows)))  # five standard errors
+    rotated = rotated_within(classes)
+    gains = [places(null) - places(distances) for null in (distances[rotated][:, rotated], _distances(later))]
+    return all(each.mean() > MIN_ROWS * each.std() / np.sqrt(len(rows)) for each in gains)  # standard errors
 
 
 def _distances(columns: Sequence[Column]) -> Floats:

@@ -212,7 +212,7 @@ class RewriteMatcher:
                 if typical < 0.5:
                     likely.append(((1 - typical) * len(links[0]), links))
                 else:
-                    doubtful.append((links, name, bool((misses < 0.5).any())))
+                    doubtful.append((links, name, bool((misses < 1 - NEARLY_ALL).any())))
         best = max(likely, key=lambda each: each[0])[1] if likely else None
         if not is_replaced and len(self._equal) > NEARLY_ALL * size:
             return best, True
@@ -258,9 +258,10 @@ class RewriteMatcher:
 
     def _neighbours_agree(self, links: Links) -> bool:
         chosen = np.sort(sample_of(len(links[0]))[: SAMPLE_ROWS // 4])
-        rows = [each[chosen] for each in links]
-        current, trusted = map(own_columns, self._selections, rows)
-        return linkage.neighbours_agree(current, trusted, self._trusted.labels[rows[1]])
+        (current, trusted), origins = self._selections, links[1][chosen]
+        now, later = (own_columns(current, rows[chosen]) for rows in (links[0], linkage.lagged(links[0])))
+        classes = self._trusted.labels[origins]
+        return linkage.neighbours_agree(now, later, own_columns(trusted, origins), classes)
 
     # Steps 2 and 4
 
@@ -272,6 +273,9 @@ class RewriteMatcher:
         differ = self._current.salted_hashes[rows] != self._trusted.salted_hashes[origins]
         if not (differ.any() or self._alignment.replaces_columns):
             return Explanation(edited)
+        size = min(len(self._current.labels), len(self._trusted.labels))
+        if not is_related and len(rows) < (1 - NEARLY_ALL) * size:  # too few to speak for the whole column
+            return Explanation(differ)
         share = 1 if self._alignment.replaces_columns else float(differ.mean())
         all_rows = is_related and share > NEARLY_ALL
         misses = linkage.disagreements(self._columns.probes if all_rows else (), links)

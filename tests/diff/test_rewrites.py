@@ -244,6 +244,18 @@ def test_a_few_rows_with_several_cells_imputed_are_followed_in_any_order():
     assert outcome(shuffled(current), trusted) == (set(), set(), set())
 
 
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_another_week_of_a_daily_cycle_is_not_a_rewrite(seed):
+    def week(seed):
+        rng, hours = np.random.default_rng(seed), np.arange(3000) / 300 * 2 * np.pi
+        cycles = np.sin(hours[:, None] + np.arange(4)) + rng.normal(0, 0.005, (3000, 4)).cumsum(axis=0)
+        labels = (np.sin(hours + rng.normal(0, 0.02, 3000).cumsum()) > 0.5).astype(int)
+        return pd.DataFrame(cycles).add_prefix("x").assign(id=np.arange(3000), label=labels)
+
+    comparison = compared(week(seed), week(0))
+    assert (comparison.schema.rewritten, len(comparison.looks[0].change.reviewed)) == ((), 3000)
+
+
 def test_a_rewrite_is_followed_though_many_rows_are_added():
     trusted, batch = customers(0), customers(1, 300)
     current = REWRITES["standardized"](pd.concat([trusted, batch]))
