@@ -273,9 +273,6 @@ class RewriteMatcher:
         differ = self._current.salted_hashes[rows] != self._trusted.salted_hashes[origins]
         if not (differ.any() or self._alignment.replaces_columns):
             return Explanation(edited)
-        size = min(len(self._current.labels), len(self._trusted.labels))
-        if not is_related and len(rows) < (1 - NEARLY_ALL) * size:  # too few to speak for the whole column
-            return Explanation(differ)
         share = 1 if self._alignment.replaces_columns else float(differ.mean())
         all_rows = is_related and share > NEARLY_ALL
         misses = linkage.disagreements(self._columns.probes if all_rows else (), links)
@@ -291,6 +288,9 @@ class RewriteMatcher:
             if (rewritten := (pair.changed | (not pair.shared)) & ~edits).any():
                 is_mapped = pair.changed.mean() < 0.5 or depends(pair)
                 rewrites.append((pair.names, is_mapped, np.packbits(rewritten)))
+        size = len(rows) if is_related else min(len(self._current.labels), len(self._trusted.labels))
+        if np.count_nonzero(~edited) < (1 - NEARLY_ALL) * size:  # too few follow the rule for it to be one
+            return Explanation(differ | edited)
         unedited = np.packbits(~edited)
         for names, is_mapped, bits in rewrites:
             if (bits & unedited).any():  # rows that were wrongly paired can seem to follow a rule
