@@ -1,0 +1,1 @@
+"""Vectors to out-of-sample class probabilities."""

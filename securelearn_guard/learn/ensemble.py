@@ -1,0 +1,162 @@
+"""The built-in reference model: a stack of k-NN votes, and kernel, additive and text ridge regression."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from securelearn_guard.arrays import Floats, Ints
+from securelearn_guard.diff.change import Rows
+from securelearn_guard.diff.hashing import lookup
+from securelearn_guard.features.encoder import Encoded, Encoder
+from securelearn_guard.learn.linear import LinearModel, NystromKernel, fit_ridge, fit_sparse_ridge
+from securelearn_guard.learn.neighbours import NeighbourIndex, rank_weights, vote
+from securelearn_guard.learn.reference import Predictions, TrainingSet
+from securelearn_guard.learn.stacking import SoftmaxStacker
+from securelearn_guard.threads import side_by_side
+
+NEIGHBOURS = 32
+
+
+class BaseScores(NamedTuple):
+    """The base learners' scores for some rows, with what they were formed from."""
+
+    embedding: Floats
+    neighbours: Ints
+    scores: Floats  # learners x rows x classes; the first is the vote of the policy's k
+
+
+@dataclass(frozen=True, eq=False)
+class BaseLearners:
+    k: int
+    labels: Ints  # of the training points
+    sample_weights: Floats
+    classes: int
+    index: NeighbourIndex
+    kernel: NystromKernel
+    kernel_ridge: LinearModel
+    additive_ridge: LinearModel
+    text_ridge: LinearModel | None
+    lda: LinearModel | None  # only in an audit that found false labels in regions
+
+    def __call__(self, rows: Encoded, own: Ints | None = None) -> BaseScores:
+        fitted = [self.kernel_ridge(self.kernel(rows.embedding)), self.additive_ridge(rows.design_matrix)]
+        fitted += [self.text_ridge(rows.tfidf)] if self.text_ridge else []
+        neighbours = self.index.search(rows.embedding, _neighbour_count(self.k, len(self.labels)), own)
+        return self.join(rows.embedding, neighbours, fitted)
+
+    def join(self, embedding: Floats, neighbours: Ints, fitted: list[Floats]) -> BaseScores:
+        k = min(self.k, neighbours.shape[1])
+        ballots = (np.full(k, 1 / k, np.float32), rank_weights(neighbours.shape[1]))
+        shares = [*(self._vote(neighbours[:, : len(it)], it) for it in ballots), *fitted]
+        # A share as it is parts the common classes, and its logarithm parts the rare ones.
+        scores = [*shares, *(np.log(share.clip(0) + 1 / NEIGHBOURS) / 3 for share in shares)]
+        scores += [margins(self.lda(embedding))] if self.lda else []
+        return BaseScores(embedding, neighbours, stack_scores(scores))
+
+    def _vote(self, neighbours: Ints, ballot: Floats) -> Floats:
+        """Neighbours that have all lost their weight give no class a share."""
+        weights = self.sample_weights[neighbours] * ballot
+        return vote(self.labels[neighbours], weights, self.classes) / weights.sum(1)[:, None].clip(0.25)
+
+
+def stack_scores(scores: list[Floats]) -> Floats:
+    """Learners x rows x classes, stored a class at a time."""
+    shape = (len(scores), *scores[0].shape[::-1])
+    return np.stack([each.T for each in scores], out=np.empty(shape, np.float32)).transpose(0, 2, 1)
+
+
+def margins(scores: Floats) -> Floats:
+    """How far each class is behind the best, on about the scale of the other learners' scores."""
+    return (scores - scores.max(1, keepdims=True)).clip(-100) / 10
+
+
+def _neighbour_count(k: int, points: int) -> int:
+    return min(max(k, min(NEIGHBOURS, points // 4)), points - 1)
+
+
+class Trainer:
+    """Fits the base learners. What does not depend on the sample weights is done once, for any refit."""
+
+    def __init__(self, training: TrainingSet, k: int) -> None:
+        self.training, self.k, self.targets = training, k, training.soft_labels()
+        self.encoder, self.encoded = Encoder.fit(
+            training.rows.features.take(training.firsts), training.labels
+        )
+
+    @cached_property
+    def index(self) -> NeighbourIndex:
+        return NeighbourIndex.fit(self.encoded.embedding)
+
+    @cached_property
+    def neighbours(self) -> Ints:
+        points = self.encoded.embedding
+        return self.index.search(points, _neighbour_count(self.k, len(points)), np.arange(len(points)))
+
+    @cached_property
+    def _kernel(self) -> tuple[NystromKernel, Floats]:
+        kernel = NystromKernel.fit(self.encoded.embedding, self.targets.shape[1])
+        return kernel, kernel(self.encoded.embedding) @ kernel.whitening
+
+    @cached_property
+    def _text(self) -> tuple[LinearModel, Floats] | None:
+        return None if self.encoded.tfidf is None else fit_sparse_ridge(self.encoded.tfidf, self.targets)
+
+    def fit(
+        self, weights: Floats | None = None, lda: LinearModel | None = None
+    ) -> tuple[BaseLearners, BaseScores]:
+        """Also gives the training points' leave-one-out scores."""
+        kept = np.ones(len(self.targets), np.float32) if weights is None else weights.astype(np.float32)
+        (smooth, by_kernel), (neighbours, (additive, by_columns)) = side_by_side(
+            lambda: fit_ridge(self._kernel[1], self.targets, kept),
+            lambda: (self.neighbours, fit_ridge(self.encoded.design_matrix, self.targets, kept)),
+        )
+        kernel, text = self._kernel[0], self._text
+        smooth = replace(smooth, coefficients=smooth.coefficients @ kernel.whitening.T)
+        labels, classes = self.training.labels, self.targets.shape[1]
+        learners = BaseLearners(
+            self.k, labels, kept, classes, self.index, kernel, smooth, additive, text and text[0], lda
+        )
+        fitted = [by_kernel, by_columns, *([text[1]] if text else [])]
+        return learners, learners.join(self.encoded.embedding, neighbours, fitted)
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """A `ReferenceModel`. `noise/audit.py` fits it, since its stacker is fitted together with the noise."""
+
+    training: TrainingSet
+    encoder: Encoder
+    learners: BaseLearners
+    base_scores: BaseScores  # of the training points, each left out
+    stacker: SoftmaxStacker
+
+    @cached_property
+    def left_out(self) -> Predictions:
+        return self._predictions(self.base_scores, self.training.labels, np.arange(len(self.training.labels)))
+
+    def predict(self, rows: Rows) -> Predictions:
+        own, labels = lookup(self.training.hashes, rows.row_hashes), self.training.columns[rows.labels]
+        if (is_new := own < 0).all():
+            return self._predictions(self.learners(self.encoder(rows.features)), labels, own)
+        found = replace(self.left_out.take(own), labels=labels, own_point=own)
+        if is_new.any():
+            for name, values in vars(self.predict(rows.take(np.flatnonzero(is_new)))).items():
+                getattr(found, name)[is_new] = values
+        return found
+
+    def predict_perturbed(self, rows: Rows) -> Floats:
+        own = lookup(self.training.hashes, rows.row_hashes)
+        return self.stacker(self.learners(self.encoder(rows.features), own).scores)
+
+    def nearest(self, rows: Rows, k: int, leave_out: bool) -> Ints:
+        own = lookup(self.training.hashes, rows.row_hashes) if leave_out else None
+        return self.training.firsts[self.learners.index.search(self.encoder(rows.features).embedding, k, own)]
+
+    def _predictions(self, base: BaseScores, labels: Ints, own: Ints) -> Predictions:
+        return Predictions(
+            labels, self.stacker(base.scores), base.scores[0], base.embedding, base.neighbours, own
+        )
