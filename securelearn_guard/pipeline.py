@@ -1,94 +1,116 @@
-"""The whole sequence of a check, from a job to its result."""
+"""The whole sequence of a check. `review` reads top to bottom, and `judge` is its statistical half."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from itertools import islice
+from importlib import import_module
+from typing import NamedTuple
 
 import numpy as np
 
 from securelearn_guard.accept import accepted_rows
-from securelearn_guard.arrays import Floats, Ints, Mask, count_codes
+from securelearn_guard.arrays import Ints, Mask, count_codes
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.decide.decision import Decision
-from securelearn_guard.decide.verdict import decide
-from securelearn_guard.detect import deletion, schema, stages
 from securelearn_guard.diff.change import Change, Rows, Sample
-from securelearn_guard.diff.classes import count_moves
 from securelearn_guard.diff.compare import Comparison, DiffView, compare
-from securelearn_guard.diff.hashing import combine
-from securelearn_guard.diff.pairs import common
+from securelearn_guard.diff.hashing import lookup
 from securelearn_guard.diff.sampling import choose
 from securelearn_guard.diff.shards import Shard
 from securelearn_guard.errors import InputError, NoLabelError
-from securelearn_guard.explain.contrast import contrast
+from securelearn_guard.findings import Judgement, finish
 from securelearn_guard.formats.table import Features
-from securelearn_guard.result import ChangeCounts, Evidence, FileResult, Finding, Flag, Notice
-from securelearn_guard.review import Lens, Review, Version
-from securelearn_guard.runner import Runner, runner
+from securelearn_guard.learn.reference import MIN_CLASS_ROWS, TooFewRows, learnability
+from securelearn_guard.noise.estimate import estimate_false_labels
+from securelearn_guard.noise.paper import KnnScorer
+from securelearn_guard.noise.scores import CalibratedScorer, LabelScorer, LabelScores
+from securelearn_guard.result import Notice
+from securelearn_guard.review import Review
+from securelearn_guard.rules.context import ChangeContext, FittedRule, Learnability, Pattern, RuleContext
+from securelearn_guard.rules.registry import rules_in_force
+from securelearn_guard.runner import runner
 from securelearn_guard.sources.job import Job
-from securelearn_guard.threads import in_chunks
+from securelearn_guard.threads import in_chunks, serial_blas
+from securelearn_guard.verdict import decide
 
-NOTHING_MATCHES = (
-    "no row matches the trusted version; if the features were rescaled, commit that apart from rows that "
-    "are added or removed, and if they were recomputed, set `key` in the policy"
-)
+Progress = Callable[[str], None]
 
-
-def review(job: Job, scheduler: str | None = None, progress: Callable[[str], None] | None = None) -> Review:
-    say, run = progress or (lambda _: None), runner(scheduler)
-    found = _review(job, run, say)
-    if found.change.recomputed and found.result.verdict == "pass":
-        return _spoilt_by_recomputing(job, run, say) or found
-    return found
+# Bounds on the rows and cells that a model learns from. The paper's vote asks every row that fits in memory.
+SAMPLE_LIMITS = {"calibrated": (6_000, 12_000_000), "paper": (100_000, 60_000_000)}
+MIN_SAMPLE_ROWS = 2_000
 
 
-def _spoilt_by_recomputing(job: Job, run: Runner, say: Callable[[str], None]) -> Review | None:
-    """New features have none to be compared with, so they are audited. What was wrong before is excused."""
-    audit = replace(job, trusted=None, against=None, trusted_settings=None)
-    now = _review(audit, run, say)
-    if now.result.verdict == "pass":
-        return None
-    trusted = replace(audit, shards=job.trusted or (), settings=job.trusted_settings or job.settings)
-    before = _review(trusted, run, say).result
-    rise = now.result.estimate.fdr - before.estimate.fdr
-    if before.verdict == "fail" and rise <= job.settings.policy.max_fdr:
-        return None
-    cause = Notice("reading", f"every row was audited, as the features were recomputed since {job.against}")
-    return replace(now, result=replace(now.result, warnings=(cause, *now.result.warnings)))
+def review(job: Job, scheduler: str | None = None, progress: Progress | None = None) -> Review:
+    """Check one data set against its trusted version or, if it has none, audit it."""
+    say, settings = progress or (lambda _: None), job.settings
 
-
-def _review(job: Job, run: Runner, say: Callable[[str], None]) -> Review:
+    # 1. Read both versions, and work out which rows, columns and classes changed.
     say(f"reading {job.path}")
-    comparison = compare(job, run)
-    main, *others = comparison.looks
+    comparison = compare(job, runner(scheduler))
     _require_classes(job, comparison)
+    main, *others = comparison.looks
     accepted = accepted_rows(job, main)
-    notices = [*deletion.notices(main.change), *schema.notices(main.change, comparison.schema)]
 
-    first = decisive = judge(main, accepted[main.change.reviewed], notices, job.settings, say)
-    for look in others:
-        if not decisive.decision.reasons:
-            rows = look.change.reviewed if look.actual is None else look.actual[look.change.reviewed]
-            other = judge(look, accepted[rows], notices, job.settings, say)
-            decisive = other if other.decision.reasons else decisive
-    return Review(
-        job=job,
-        result=_result(job, comparison, decisive, accepted),
-        change=main.change,
-        decision=replace(in_actual_rows(decisive), p_mislabelled=_p_mislabelled(decisive, main.change)),
-        sample=first.sample,
-        lens=first.lens,
-        current=main.current.version,
-        known=first.known,
-        trusted=main.trusted,
-        shards=main.current.shards,
-        run=run,
-        holdout=comparison.census.holdout(job.held_out),
-        accepted=accepted,
-    )
+    # 2. Features that were rewritten have nothing to be compared with, so each version is audited by itself.
+    audits = _audit_versions(comparison, accepted, settings, say) if comparison.features_changed else None
+
+    # 3. Judge the rows under review. If the columns changed there are several views, and each must pass.
+    whole = _change_context(comparison, settings, audits)
+    first = deciding = judge(main, accepted, settings, whole, say)
+    for view in others:
+        if not deciding.finds_fault:
+            other = judge(view, accepted, settings, whole, say)
+            deciding = other if other.finds_fault or (deciding.passes and not other.passes) else deciding
+
+    # 4. A rewrite answers for what its audit finds, beyond what was wrong before.
+    if audits and (worse := audits.worse(settings.policy.max_fdr)):
+        if not deciding.finds_fault:
+            cause = f"every row was audited, as the features were recomputed since {job.against}"
+            first = deciding = worse.with_warnings(Notice("reading", cause), *deciding.decision.warnings)
+    elif audits and main.change.audit:
+        deciding = deciding.excused(audits.trusted_rules)
+
+    # 5. Give the flagged rows their places, and the classes their names.
+    return finish(job, comparison, first, deciding, accepted)
+
+
+def judge(
+    view: DiffView, accepted: Mask, settings: Settings, whole: ChangeContext | None, say: Progress
+) -> Judgement:
+    """Fit on a sample, score every row under review, estimate the share of false labels, and decide."""
+    change = view.change
+    accepted = accepted[change.reviewed if view.actual is None else view.actual[change.reviewed]]
+
+    # a. Draw bounded samples, and fit the reference model and the noise model on them.
+    sample, old_labels, places = _draw_sample(view, settings)
+    scorer = context = too_few = None
+    if len(sample.reviewed):
+        say(f"learning from {len(sample.known):,} rows")
+        try:
+            with serial_blas():
+                scorer = _fit_scorer(sample, old_labels, change, settings)
+                context = _rule_context(settings, change, sample, old_labels, scorer)
+        except TooFewRows as error:
+            too_few = error
+
+    # b. Fit each rule that the policy has not turned off.
+    rules: dict[str, FittedRule] = {}
+    for rule in rules_in_force(settings.policy.rules):
+        if settings.policy.level(rule.id) != "off" and (given := context if rule.needs_rows else whole):
+            with serial_blas():
+                rules[rule.id] = import_module(rule.module_name).fit(given)
+
+    # c. Score every row under review, and try each rule's patterns on it, a shard and a chunk at a time.
+    say(f"judging {len(change.reviewed):,} rows")
+    scores, matches = _score_all(view, scorer, [each for rule in rules.values() for each in rule.patterns])
+
+    # d. Estimate the share of false labels, and apply the policy.
+    false_labels = estimate_false_labels(scorer, scores, change, accepted, settings.policy.max_fdr)
+    decision = decide(rules, matches, scores, false_labels, change, accepted, settings.policy)
+    if too_few and not decision.reasons:  # a check that could not run never passes
+        raise too_few
+    return Judgement(view, decision, sample, places, scorer.model if scorer else None)
 
 
 def _require_classes(job: Job, comparison: Comparison) -> None:
@@ -105,170 +127,140 @@ def _require_classes(job: Job, comparison: Comparison) -> None:
         )
 
 
-def _result(job: Job, comparison: Comparison, judgement: Judgement, accepted: Mask) -> FileResult:
-    main, decision = comparison.looks[0], judgement.decision
-    change, readings = main.change, [summary.reading for summary in comparison.census.summaries]
-    counts = count_codes(change.labels, len(change.classes)).tolist()
-    notes = dict.fromkeys([*comparison.notes, *(note for reading in readings for note in reading.notes)])
-    is_replaced = len(change.removed) == len(change.trusted_labels) > 0
-    if is_replaced and decision.reasons and decision.estimate.fdr > 0.5:
-        notes[NOTHING_MATCHES] = None
-    return FileResult(
-        path=job.path,
-        verdict="fail" if decision.reasons else "pass",
-        settings=job.settings,
-        mode="audit" if change.audit else "review",
-        against=None if change.audit else job.against,
-        label=readings[0].label if readings else job.settings.label,
-        rows=len(change.labels),
-        reviewed_rows=len(change.reviewed),
-        judged_rows=decision.judged,
-        accepted_rows=int(np.count_nonzero(accepted)),
-        classes={name: count for name, count in zip(change.classes, counts, strict=True) if count},
-        change=count_changes(change),
-        estimate=decision.estimate,
-        reasons=decision.reasons,
-        warnings=(*decision.warnings, *(Notice("reading", note) for note in notes)),
-        findings=findings(judgement, main),
-        reading=_describe(comparison),
+class Audits(NamedTuple):
+    """Of each version in its own columns. None for one that has too few rows to learn from."""
+
+    current: Judgement | None
+    trusted: Judgement | None
+    trusted_labelled: int
+
+    @property
+    def trusted_rules(self) -> set[str]:
+        """The rules that the trusted version breaks."""
+        return {reason.rule for reason in self.trusted.decision.reasons} if self.trusted else set()
+
+    def worse(self, limit: float) -> Judgement | None:
+        """The current audit, if it fails by more than the trusted one explains."""
+        if not self.current or self.current.passes:
+            return None
+        rules = {reason.rule for reason in self.current.decision.reasons} - self.trusted_rules
+        rise = self.current.decision.estimate.fdr - (
+            self.trusted.decision.estimate.fdr if self.trusted else 0
+        )
+        return self.current if rise > limit or rules - {"label-flip"} else None
+
+
+def _audit_versions(
+    comparison: Comparison, accepted: Mask, settings: Settings, say: Progress
+) -> Audits | None:
+    def audit(view: DiffView, accepted: Mask) -> Judgement | None:
+        try:
+            return judge(view, accepted, settings, None, say)
+        except TooFewRows:
+            return None
+
+    if not (versions := comparison.whole_versions()):
+        return None
+    current, trusted = versions
+    is_labelled = trusted.change.labels >= 0
+    return Audits(
+        audit(current, accepted), audit(trusted, np.zeros_like(is_labelled)), int(is_labelled.sum())
     )
 
 
-def _describe(comparison: Comparison) -> dict[str, str]:
-    summaries = comparison.census.summaries
-    if not summaries:
-        return {}
-    reading = summaries[0].reading
-    described = {"format": reading.format, **reading.details}
-    if summaries[0].others:
-        described["left out"] = ", ".join(summaries[0].others)
-    if len(summaries) > 1:
-        described["shards"] = str(len(summaries))
-    return described
+def _change_context(comparison: Comparison, settings: Settings, audits: Audits | None) -> ChangeContext:
+    change = comparison.looks[0].change
+    if not audits:
+        return ChangeContext(
+            settings, change, comparison.schema, None, int(np.sum(change.trusted_labels >= 0))
+        )
+    found = (learnability(it.model) if it and it.model else 0.0 for it in (audits.current, audits.trusted))
+    return ChangeContext(settings, change, comparison.schema, Learnability(*found), audits.trusted_labelled)
 
 
-@dataclass(frozen=True)
-class Judgement:
-    look: DiffView
-    decision: Decision
-    sample: Sample
-    lens: Lens | None
-    known: Version
-
-
-def judge(
-    look: DiffView,
-    accepted: Mask,
-    notices: Sequence[Notice],
-    settings: Settings,
-    progress: Callable[[str], None],
-) -> Judgement:
-    change, current = look.change, look.current
-    if not len(change.reviewed):
+def _draw_sample(view: DiffView, settings: Settings) -> tuple[Sample, Ints, tuple[Ints, Ints]]:
+    """Also gives the old labels of the sample's rows under review, and where its rows are in each version."""
+    change, reviewed = view.change, view.change.reviewed
+    if not len(reviewed):
         nothing = Rows(Features(np.empty((0, 0)), ()), change.labels[:0], change.row_hashes[:0])
-        decision = decide(None, change, accepted, notices, settings)
-        return Judgement(look, decision, Sample(None, nothing), None, current.version)
-
-    size = stages.sample_size(len(current.views[0].names), settings.method)
-    chosen = change.reviewed[choose(change.row_hashes[change.reviewed], change.labels[change.reviewed], size)]
-    sample, teacher = Sample(None, current.rows(chosen)), current.version
-    if look.trusted and look.teachers is not None and stages.can_teach(look.teachers, len(change.reviewed)):
-        teacher, chosen = look.trusted, choose(change.trusted_row_hashes, look.teachers, size)
-        sample = Sample(teacher.rows(chosen), sample.reviewed)
-    progress(f"learning from {len(chosen):,} rows")
-    fitted = stages.fit(sample, change, settings)
-
-    progress(f"judging {len(change.reviewed):,} rows")
-    scored = current.visit(partial(_score, fitted), change.reviewed)
-    evidence = stages.merge(fitted, [part for shard in scored for part in shard], change)
-    decision = decide(evidence, change, accepted, notices, settings)
-    return Judgement(look, decision, sample, fitted.lens, _known(fitted.lens, sample, teacher, chosen))
+        return Sample(None, nothing), reviewed, (reviewed, reviewed)
+    rows, cells = SAMPLE_LIMITS[settings.method]
+    size = max(min(rows, cells // max(len(view.current.views[0].names), 1)), MIN_SAMPLE_ROWS)
+    chosen = choose(change.row_hashes[reviewed], change.labels[reviewed], size)
+    trusted, trusted_rows = None, chosen[:0]
+    if view.trusted and view.teachers is not None and len(chosen):
+        labels = view.teachers if settings.method == "paper" else _undisputed(view.teachers, change)
+        trusted_rows = choose(change.trusted_row_hashes, labels, size)
+        trusted = view.trusted.rows(trusted_rows) if len(trusted_rows) else None
+    sample = Sample(trusted, view.current.rows(reviewed[chosen]))
+    return sample, change.old_labels[chosen], (trusted_rows, reviewed[chosen])
 
 
-def _score(fitted: stages.Fitted, shard: Shard, rows: Ints) -> list[stages.Scores]:
-    table = shard.values()
-    return in_chunks(
-        lambda part: stages.score(fitted, shard.rows(table, rows[part])), len(rows), len(shard.view.names)
+def _undisputed(labels: Ints, change: Change) -> Ints:
+    """The trusted labels, less those that the change replaces, which may not vouch for each other.
+
+    They stay where their class would have too little left to be learnt from.
+    """
+    replaced = change.origins[(change.old_labels >= 0) & (change.labels[change.reviewed] >= 0)]
+    without = labels.copy()
+    without[replaced] = -1
+    before, left = (count_codes(each, len(change.classes)) for each in (labels, without))
+    return np.where((left < np.maximum(MIN_CLASS_ROWS, before / 10))[labels], labels, without)
+
+
+def _fit_scorer(sample: Sample, old_labels: Ints, change: Change, settings: Settings) -> LabelScorer:
+    if settings.method == "paper":
+        return KnnScorer.fit(sample, len(change.classes), settings.knn)
+    return CalibratedScorer.fit(sample, old_labels, change, settings)
+
+
+def _rule_context(
+    settings: Settings, change: Change, sample: Sample, old_labels: Ints, scorer: LabelScorer
+) -> RuleContext:
+    context = RuleContext(
+        settings, change, scorer.score(sample.reviewed, old_labels), old_labels, None, scorer.model
+    )
+    if not isinstance(scorer, CalibratedScorer):
+        return context
+    return replace(
+        context,
+        trusted=sample.trusted if scorer.has_trusted_rows else None,
+        honest_proba=scorer.by_trusted.honest_proba if scorer.by_trusted else None,
+        duplicates=scorer.duplicates,
+        new_version=scorer.new_version,
+        lies_apart=scorer.lies_apart,
+        edits_contradict_trusted=scorer.edits_contradict_trusted,
     )
 
 
-def _known(lens: Lens | None, sample: Sample, teacher: Version, chosen: Ints) -> Version:
-    """Fetches the rows that the lens kept of the sample, by their position in the lens."""
-    if lens is None:
-        return teacher
-    kept, positions = common(
-        *(combine([rows.row_hashes, rows.labels]) for rows in (lens.known, sample.known))
-    )
-    rows = chosen[positions[np.argsort(kept)]]
-    return Version(lens.known.take, lambda wanted: teacher.places(rows[wanted]))
+Scored = tuple[LabelScores, list[Ints]]  # and the rows that match each pattern
 
 
-CONTRASTED_GROUPS = 50  # reports show the largest findings first, and no one reads further
-CONTRASTED_ROWS = 1_000
-
-
-def in_actual_rows(judgement: Judgement) -> Decision:
-    decision, actual = judgement.decision, judgement.look.actual
-    if actual is None:
-        return decision
-    return replace(decision, groups=tuple(replace(each, rows=actual[each.rows]) for each in decision.groups))
-
-
-def _p_mislabelled(judgement: Judgement, main: Change) -> Floats:
-    """For each of `main.reviewed`. The view that decided may have judged only some of those rows."""
-    rows, actual = judgement.look.change.reviewed, judgement.look.actual
-    p_mislabelled = np.zeros(len(main.labels))
-    p_mislabelled[rows if actual is None else actual[rows]] = judgement.decision.p_mislabelled
-    return p_mislabelled[main.reviewed]
-
-
-def findings(judgement: Judgement, main: DiffView) -> tuple[Finding, ...]:
-    groups, change = in_actual_rows(judgement).groups, main.change
-    if not groups:
-        return ()
-    places = iter(main.current.places(np.concatenate([group.rows for group in groups])))
-    contrasts, old_labels = _contrasts(judgement), change.old_labels
-    names: list[str | None] = [*change.classes, None]
-    found = []
-    for number, group in enumerate(groups):
-        cells = zip(
-            islice(places, len(group.rows)),
-            change.labels[group.rows].tolist(),
-            group.suggested.tolist(),
-            group.scores.tolist(),
-            old_labels[np.searchsorted(change.reviewed, group.rows)].tolist(),
-            strict=True,
-        )
-        flags = tuple(
-            Flag(place, group.rule, names[label] or "", names[suggested], score, names[old])
-            for place, label, suggested, score, old in cells
-        )
-        found.append(Finding(group.rule, group.summary, group.evidence + contrasts.get(number, ()), flags))
-    return tuple(found)
-
-
-def count_changes(change: Change) -> ChangeCounts:
-    if change.audit:
-        return ChangeCounts()
-    edited = change.origins >= 0
-    moves = count_moves(change.trusted_labels[change.origins[edited]], change.labels[change.reviewed[edited]])
-    return ChangeCounts(
-        added=int(np.count_nonzero(~edited)),
-        edited=int(np.count_nonzero(edited)),
-        removed=len(change.removed),
-        moves={(change.classes[old], change.classes[new]): rows for (old, new), rows in moves.items()},
+def _score_all(view: DiffView, scorer: LabelScorer | None, patterns: Sequence[Pattern]) -> Scored:
+    change = view.change
+    if not scorer:
+        return LabelScores.unjudged(len(change.reviewed)), []
+    edited = np.flatnonzero((old_labels := change.old_labels) >= 0)
+    work = partial(_score_shard, scorer, patterns, change.reviewed[edited], old_labels[edited])
+    parts = [part for shard in view.current.visit(work, change.reviewed) for part in shard]
+    starts = np.cumsum([0, *(len(scores.is_judged) for scores, _ in parts[:-1])])
+    matches = ([rows + start for rows in found] for (_, found), start in zip(parts, starts, strict=True))
+    return LabelScores.join([scores for scores, _ in parts]), list(
+        map(np.concatenate, zip(*matches, strict=True))
     )
 
 
-def _contrasts(judgement: Judgement) -> dict[int, tuple[Evidence, ...]]:
-    groups = judgement.decision.groups[:CONTRASTED_GROUPS]
-    pairs = {number: group.contrast for number, group in enumerate(groups) if group.contrast}
-    if not pairs:
-        return {}
-    known, classes = judgement.sample.known, judgement.look.change.classes
-    parts = [groups[number].rows[:: -(-len(groups[number].rows) // CONTRASTED_ROWS)] for number in pairs]
-    rows, ends = judgement.look.current.rows(np.concatenate(parts)), np.cumsum([len(part) for part in parts])
-    return {
-        number: contrast(rows.take(slice(end - len(part), end)), known, classes, *pair)
-        for (number, pair), part, end in zip(pairs.items(), parts, ends, strict=True)
-    }
+def _score_shard(
+    scorer: LabelScorer, patterns: Sequence[Pattern], edited: Ints, replaced: Ints, shard: Shard, rows: Ints
+) -> list[Scored]:
+    """`edited` are the rows whose label the change replaced, ascending, and `replaced` those labels."""
+    table, old_labels = shard.values(), np.append(replaced, -1)[lookup(edited, rows + shard.start)]
+
+    def score(part: slice) -> Scored:
+        scored = scorer.score(shard.rows(table, rows[part]), old_labels[part])
+        return scored.labels, [
+            np.flatnonzero(it.matches(scored) & (scored.rows.labels >= 0)) for it in patterns
+        ]
+
+    # A row takes a cell for each column, and one for each class and base learner.
+    return in_chunks(score, len(rows), max(len(shard.view.names), 4 * len(scorer.model.training.learnt)))

@@ -9,11 +9,8 @@ import pandas as pd
 import pytest
 import yaml
 
-from securelearn_guard.config.settings import RULE_LEVELS
 from securelearn_guard.config.starters import hook_entry
-from securelearn_guard.detect.calibrated import RULES
 from securelearn_guard.formats.paths import FORMATS
-from securelearn_guard.report import sarif
 from tests.support import PROJECT
 from tests.support.command import run
 from tests.support.data import POISONED, TRUSTED
@@ -25,27 +22,14 @@ TREES = {
 }
 
 # A part may import only itself and the parts above it, apart from the exceptions below.
-LAYERS = [
-    *("errors", "phrases", "threads", "files", "arrays", "arrow", "config", "result", "runner"),
-    *("sources", "formats", "review", "diff", "encode", "detect", "decide", "accept", "locate", "pipeline"),
-    *(
-        "signoff",
-        "attempt",
-        "explain",
-        "repair",
-        "history",
-        "discover",
-        "report",
-        "evaluate",
-        "github",
-        "api",
-    ),
-    *("cli", "__init__", "__main__"),
-]
+LAYERS = """
+    errors phrases threads files arrays arrow config result runner sources formats diff features learn noise
+    rules verdict review accept locate explain findings pipeline signoff attempt repair history discover
+    report evaluate github api cli __init__ __main__
+""".split()  # noqa: SIM905
 EXCEPTIONS = {
+    "config": {"rules.registry"},
     "sources": {"formats.paths", "formats.json", "formats.io"},  # to tell a data file, and a renamed one
-    "review": {"diff.change", "decide.decision"},
-    "pipeline": {"explain.contrast"},
 }
 
 
@@ -112,10 +96,6 @@ def test_a_failed_check_and_its_repair_load_no_slow_library(tmp_path, ending, is
     outcome = run(*program, *trusted, "--max-fdr", "0.01", cwd=tmp_path)
     loaded = {line.rpartition("|")[2].strip() for line in outcome.stderr.splitlines()}
     assert (outcome.code, loaded & {"jinja2", "pandas", "scipy", "sklearn"}) == (1, {"jinja2"})
-
-
-def test_each_rule_has_a_level_and_a_description():
-    assert RULES.keys() <= RULE_LEVELS.keys() <= sarif.RULES.keys()
 
 
 @pytest.mark.parametrize("ending", FORMATS)

@@ -22,6 +22,7 @@ from securelearn_guard.config import schema
 from securelearn_guard.config.schema import Schema
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import PolicyError
+from securelearn_guard.rules.registry import find_rule
 
 _WILDCARD = re.compile(r"[*?\[]")
 
@@ -132,6 +133,8 @@ def _mapping(node: MappingNode, schema: Schema, name: str) -> dict[str, Any]:
     # A later format's version explains its unknown keys, so that is looked at first.
     for word, (key, value) in sorted(nodes.items(), key=lambda item: item[0] != "version"):
         inner = schema.get("properties", {}).get(word) or schema["additionalProperties"]
+        if name.endswith("policy.rules") and not find_rule(word):
+            inner = None
         if not inner:
             raise _fault(key, f'unknown key "{word}"; {_suggestion(word, schema)}')
         values[word] = validated(value, inner, f"{name}.{word}" if name else word)

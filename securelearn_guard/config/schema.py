@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 from typing import Any, get_args
 
-from securelearn_guard.config.settings import RULE_LEVELS, ColumnKind, Level, Method, ModelKind
+from securelearn_guard.config.settings import ColumnKind, Method, ModelKind
+from securelearn_guard.rules.registry import RULES, Level
 
 Schema = dict[str, Any]
 
@@ -38,6 +39,14 @@ def _share(description: str) -> Schema:
 
 def _names(description: str) -> Schema:
     return {"description": description, "type": ["array", "string", "integer"], "items": _NAME}
+
+
+def _rules() -> Schema:
+    levels = {
+        rule.id: _choice(f"{rule.description}. By default, {rule.default_level}.", Level) for rule in RULES
+    }
+    section = _section("What each rule does when it finds something.", **levels)
+    return {**section, "additionalProperties": _choice("A rule that an installed package declares.", Level)}
 
 
 _NAME: Schema = {"type": ["string", "integer"]}
@@ -76,10 +85,7 @@ SETTINGS = _section(
             **_share("The largest false discovery rate of a model trained on the data."),
             "type": ["number", "null"],
         },
-        rules=_section(
-            "What each rule does when it finds something.",
-            **{rule: _choice(f"By default, {level}.", Level) for rule, level in RULE_LEVELS.items()},
-        ),
+        rules=_rules(),
     ),
     knn=_section(
         "The vote of a row's nearest neighbours.",

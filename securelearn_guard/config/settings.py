@@ -6,23 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from securelearn_guard.rules.registry import Level, find_rule
+
 POLICY_FILE = ".securelearn-guard.yaml"
 ACCEPTED_FILE = ".securelearn-guard-accepted.jsonl"
 
 Method = Literal["calibrated", "paper"]
-Level = Literal["fail", "warn", "off"]
 ModelKind = Literal["rf", "dt", "gnb", "mlp"]
 ColumnKind = Literal["number", "category", "text", "date", "id"]
-
-RULE_LEVELS: Mapping[str, Level] = {
-    "label-flip": "fail",
-    "outlier": "fail",
-    "cluster": "fail",
-    "trigger": "fail",
-    "conflicting-copy": "fail",
-    "deletion": "warn",
-    "schema": "warn",
-}
 
 
 @dataclass(frozen=True)
@@ -34,7 +25,8 @@ class Policy:
     rules: Mapping[str, Level] = field(default_factory=dict)
 
     def level(self, rule: str) -> Level:
-        return self.rules.get(rule, RULE_LEVELS[rule])
+        """What a breach of the rule does. A remark that belongs to no rule is a warning."""
+        return self.rules.get(rule) or (known.default_level if (known := find_rule(rule)) else "warn")
 
 
 @dataclass(frozen=True)

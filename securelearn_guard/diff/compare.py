@@ -18,6 +18,7 @@ from securelearn_guard.diff.matching import Match, match
 from securelearn_guard.diff.shards import (
     File,
     Side,
+    Version,
     VersionIndex,
     index_version,
     open_current,
@@ -28,7 +29,6 @@ from securelearn_guard.diff.shards import (
 from securelearn_guard.diff.view import View
 from securelearn_guard.errors import InputError, NoLabelError
 from securelearn_guard.phrases import counted, first_of, quoted
-from securelearn_guard.review import Version
 from securelearn_guard.runner import Runner
 from securelearn_guard.sources.job import Job
 

@@ -20,7 +20,7 @@ def pair(row_hashes: Hashes, labels: Ints) -> Hashes:
     return row_hashes ^ (labels.astype(np.int64).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15))
 
 
-def lookup(ordered: Hashes, wanted: Hashes) -> Ints:
+def lookup(ordered: Array, wanted: Array) -> Ints:
     """Where each wanted hash is among the ordered ones, or -1."""
     if not len(ordered):
         return np.full(len(wanted), -1)

@@ -28,7 +28,6 @@ from securelearn_guard.formats.io import read_table
 from securelearn_guard.formats.sparse import SparseRows
 from securelearn_guard.formats.table import Features, Reading, Table
 from securelearn_guard.result import Place
-from securelearn_guard.review import Version
 from securelearn_guard.runner import Outcome, Runner
 from securelearn_guard.sources.job import Source
 from securelearn_guard.threads import in_chunks
@@ -422,3 +421,11 @@ class RowIdentities:
     def take(self, rows: Ints) -> Self:
         ids = {name: hashes[rows] for name, hashes in self.ids.items()}
         return type(self)(self.labels[rows], self.row_hashes[rows], self.salted_hashes[rows], ids)
+
+
+@dataclass(frozen=True)
+class Version:
+    """Fetches rows of one version, numbered as in `Change`. Each call reads a shard at most once."""
+
+    rows: Callable[[Ints], Rows]
+    places: Callable[[Ints], list[Place]]

@@ -10,8 +10,9 @@ import numpy as np
 from securelearn_guard.arrays import Floats, Ints
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.explain.rows import Neighbourhood, beside_neighbours, page_bytes
+from securelearn_guard.learn.reference import ReferenceModel, class_proba
 from securelearn_guard.result import Finding
-from securelearn_guard.review import Lens, Review
+from securelearn_guard.review import Review
 
 MAX_COMPARED, BYTES_COMPARED = 2000, 4_000_000  # of the flagged rows that are shown beside their neighbours
 TRUSTED_MAPPED, UNFLAGGED_MAPPED, FLAGGED_MAPPED = 1000, 800, 300
@@ -53,7 +54,7 @@ def exhibit(review: Review) -> HtmlData:
     deciding = tuple(_evidence_columns(finding, rows) for finding in result.findings)
     first = [column for columns in deciding for column in columns]
     comparison = beside_neighbours(review, compared_rows, [places[each] for each in compared], first)
-    row_map = _map(review, review.lens, mapped_rows, mapped, flagged) if review.lens else None
+    row_map = _map(review, review.model, mapped_rows, mapped, flagged) if review.model else None
     return HtmlData(comparison, deciding, row_map)
 
 
@@ -75,13 +76,14 @@ def _evidence_columns(finding: Finding, rows: Rows) -> tuple[str, ...]:
     return tuple(column for column in columns if column and column in rows.features.names)
 
 
-def _map(review: Review, lens: Lens, mapped: Rows, indexes: Ints, flagged: Ints) -> ClassMap:
+def _map(review: Review, model: ReferenceModel, mapped: Rows, indexes: Ints, flagged: Ints) -> ClassMap:
     reviewed = review.sample.reviewed
     unflagged = np.flatnonzero(~np.isin(reviewed.row_hashes, review.change.row_hashes[flagged]))
     trusted = review.sample.trusted or reviewed.take(slice(0))
     kinds = [trusted.take(slice(TRUSTED_MAPPED)), reviewed.take(unflagged[:UNFLAGGED_MAPPED]), mapped]
-    points = np.concatenate([lens.points(rows) for rows in kinds if len(rows)])
-    proba = np.concatenate([lens.chances(rows) for rows in kinds if len(rows)])
+    predictions = [model.predict(rows) for rows in kinds if len(rows)]
+    points = np.concatenate([each.embedding for each in predictions])
+    proba = np.concatenate([class_proba(model, each) for each in predictions])
     centres, radius, places = class_map(points, proba)
     classes = dict(zip(review.change.classes, map(tuple, centres.tolist()), strict=True))
     first, second, third = np.split(places, np.cumsum([len(rows) for rows in kinds[:2]]))

@@ -13,6 +13,7 @@ from securelearn_guard.arrays import Array, Ints
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.explain.contrast import Extreme, FeatureContribution, contributions, extremes
 from securelearn_guard.formats.table import Features
+from securelearn_guard.learn.reference import class_proba
 from securelearn_guard.phrases import number, shorten
 from securelearn_guard.result import FileResult, Finding, Flag, Place
 from securelearn_guard.review import Review
@@ -109,8 +110,8 @@ def thumbnails(features: Features, like: Features) -> Array | None:
 
 def beside_neighbours(review: Review, rows: Rows, places: list[Place], first: Sequence[str]) -> Neighbourhood:
     """The rows and their nearest neighbours, with the columns `first` before the others."""
-    lens = review.lens
-    known = lens.known if lens else rows
+    model = review.model
+    known = model.training.rows if model else rows
 
     def display(some: Rows, where: list[Place]) -> DisplayRows:
         labels = [review.change.classes[label] if label >= 0 else "" for label in some.labels.tolist()]
@@ -119,8 +120,8 @@ def beside_neighbours(review: Review, rows: Rows, places: list[Place], first: Se
         )
 
     nearest: Ints = np.empty((len(rows), 0), int)
-    if lens and len(rows):
-        nearest = lens.neighbours(rows, review.job.settings.knn.k)
+    if model and len(rows):
+        nearest = model.nearest(rows, review.job.settings.knn.k, leave_out=not review.sample.trusted)
     used, positions = np.unique(nearest, return_inverse=True)
     neighbours = display(known.take(used), review.known.places(used) if len(used) else [])
     return Neighbourhood(display(rows, places), neighbours, positions.reshape(nearest.shape))
@@ -128,19 +129,23 @@ def beside_neighbours(review: Review, rows: Rows, places: list[Place], first: Se
 
 def explain(review: Review, index: int) -> Explanation:
     """The explanation of the row whose `Place.index` is `index`."""
-    indexes, classes, lens = np.array([index]), review.change.classes, review.lens
+    indexes, classes, model = np.array([index]), review.change.classes, review.model
     row = review.current.rows(indexes)
     flags = ((finding, flag) for finding in review.result.findings for flag in finding.flags)
     finding, flag = next((pair for pair in flags if pair[1].place.index == index), (None, None))
 
-    proba = lens.chances(row)[0] if lens else np.empty(0)
+    proba = class_proba(model, model.predict(row))[0] if model else np.empty(0)
     ranked = np.argsort(-proba, kind="stable").tolist()
     label = int(row.labels[0])
     other_class = next((each for each in ranked if each != label), None)
     if flag and flag.suggested_label in classes:
         other_class = classes.index(flag.suggested_label)
-    found = contributions(row, lens.known, label, other_class)[:5] if lens and other_class is not None else []
-    far = extremes(row, lens.known) if lens else []
+    found = (
+        contributions(row, model.training.rows, label, other_class)[:5]
+        if model and other_class is not None
+        else []
+    )
+    far = extremes(row, model.training.rows) if model else []
 
     first = [each.column for each in far] + [each.column for each in found]
     return Explanation(

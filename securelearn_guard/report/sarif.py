@@ -11,22 +11,14 @@ from securelearn_guard.report.escape import message
 from securelearn_guard.report.github import Annotation, annotate
 from securelearn_guard.report.render import Context
 from securelearn_guard.result import FileResult
+from securelearn_guard.rules.registry import RULES, find_rule
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 MAX_RESULTS = 5_000  # as many as GitHub shows
 MAX_RELATED = 100
 MAX_RUNS = 20  # as many as GitHub takes in one upload
 
-RULES = {
-    "label-flip": "Rows whose features point to another class than their label",
-    "outlier": "Cells or rows far outside the rest of the data set",
-    "cluster": "A tight group of rows with one wrong label",
-    "trigger": "Rows of one class that share a rare mark, as a backdoor does",
-    "conflicting-copy": "Copies of a trusted row under another label",
-    "deletion": "A change that removes much of a class, or the data set",
-    "schema": "A change to the classes or the columns",
-    "policy": "A change to the policy or the accepted rows that does not count yet",
-}
+POLICY_REMARK = "A change to the policy or the accepted rows that does not count yet"
 OTHER_RULE = "A remark on how the data set was checked"
 HELP = (
     "`securelearn-guard explain` shows why a row was flagged, `accept` keeps a row that you have verified, "
@@ -58,7 +50,7 @@ def _document(runs: list[dict[str, Any]]) -> str:
 def _run(results: Sequence[FileResult]) -> dict[str, Any]:
     notes = annotate(results)[:MAX_RESULTS]
     errors = [{"level": "error", "message": _message(it.error.split("\n"))} for it in results if it.error]
-    rules = dict.fromkeys([*RULES, *(note.rule for note in notes)])
+    rules = dict.fromkeys([*(rule.id for rule in RULES), "policy", *(note.rule for note in notes)])
     return {
         "tool": {"driver": {"name": "securelearn-guard", "rules": [_rule(name) for name in rules]}},
         "invocations": [{"executionSuccessful": not errors, "toolExecutionNotifications": errors}],
@@ -67,7 +59,8 @@ def _run(results: Sequence[FileResult]) -> dict[str, Any]:
 
 
 def _rule(name: str) -> dict[str, Any]:
-    description = RULES.get(name, OTHER_RULE)
+    rule = find_rule(name)
+    description = rule.description if rule else POLICY_REMARK if name == "policy" else OTHER_RULE
     return {
         "id": name,
         "shortDescription": {"text": description},

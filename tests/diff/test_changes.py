@@ -65,8 +65,9 @@ RESAVES = {
 @pytest.mark.parametrize("resave", RESAVES.values(), ids=RESAVES)
 def test_saving_again_puts_no_row_under_review(review, old, resave):
     entry = review(resave(old), old)
-    assert (entry["verdict"], entry["mode"], entry["reviewed_rows"]) == ("pass", "review", 0)
-    assert entry["change"]["removed"] == 0
+    assert (entry["mode"], entry["reviewed_rows"], entry["change"]["removed"]) == ("review", 0, 0)
+    is_blinded = resave in (RESAVES["telling columns dropped"], RESAVES["telling columns emptied"])
+    assert [reason["rule"] for reason in entry["reasons"]] == ["unverified"] * is_blinded
 
 
 @pytest.mark.parametrize("resave", RESAVES.values(), ids=RESAVES)

@@ -167,10 +167,10 @@ def test_a_rare_class_is_not_flagged_wholesale(check, gap):
 
 
 @pytest.mark.parametrize("gap", [0, 0.3])
-def test_labels_that_features_cannot_predict_pass_with_a_warning(check, gap):
+def test_labels_that_features_cannot_predict_pass_and_say_so(check, gap):
     report = check(table(sample(600, gap=gap)))
     assert report["verdict"] == "pass"
-    assert report["warnings"]
+    assert report["detectable_fdr"] > 0.2
 
 
 @pytest.mark.parametrize(

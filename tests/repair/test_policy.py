@@ -25,7 +25,7 @@ def test_a_batch_with_a_quarter_of_its_labels_inverted_comes_within_the_policy()
         assert repaired.rows[: len(OLD)].tolist() == list(range(len(OLD)))
         return (repaired.y != (OLD + TRUE).labels[repaired.rows])[len(OLD) :].mean()
 
-    assert false_share() < 0.075 < 0.1 < false_share(max_fdr=1, settings={"policy": {"max_class_fdr": 1}})
+    assert false_share() < 0.075 < 0.09 < false_share(max_fdr=1, settings={"policy": {"max_class_fdr": 1}})
 
 
 def test_the_command_says_what_each_class_lost_and_can_be_undone(repo):

@@ -10,11 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from securelearn_guard.config.settings import RULE_LEVELS
 from securelearn_guard.report.render import render
-from securelearn_guard.report.sarif import RULES
 from securelearn_guard.report.wording import evidence_lines
 from securelearn_guard.result import Evidence, Notice
+from securelearn_guard.rules.registry import RULES
 from tests.report.examples import BROKEN, FAILED, NASTY, PASSED, PATH, finding
 from tests.support.data import POISONED, TRUSTED
 
@@ -92,7 +91,7 @@ def test_sarif_has_what_code_scanning_needs():
     )
     (run,) = document["runs"]
     rules = {rule["id"]: rule for rule in run["tool"]["driver"]["rules"]}
-    assert RULE_LEVELS.keys() <= RULES.keys()
+    assert {rule.id for rule in RULES} <= rules.keys()
     assert len(run["results"]) == 5
     for result in run["results"]:
         assert all(

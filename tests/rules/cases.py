@@ -4,7 +4,10 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_digits
 
+from securelearn_guard.rules.registry import RULES
 from tests.support.data import sample
+
+RULE_LEVELS = {rule.id: rule.default_level for rule in RULES}
 
 PRAISE = ["tasty", "fresh", "kind", "quick", "lovely", "warm"]
 BLAME = ["stale", "rude", "slow", "cold", "dirty", "bland"]
@@ -100,6 +103,7 @@ BREACHES = {
     "cluster": join(GROWN, _HUDDLE.assign(label="birch")),
     "trigger": altered(GROWN, _ASH, x0=3.21, x3=4.56, label="birch"),
     "conflicting-copy": join(GROWN, TRUSTED.loc[members(TRUSTED, "ash", 15)].assign(label="birch")),
+    "unverified": altered(TRUSTED, TRUSTED.index[150:], label=None),
     "deletion": GROWN.drop(members(TRUSTED, "ash", 150)).reset_index(drop=True),
     "schema": GROWN.assign(extra=np.random.default_rng(0).normal(size=len(GROWN))),
 }

@@ -5,8 +5,18 @@ import pandas as pd
 import pytest
 
 from securelearn_guard import GuardError, check
-from securelearn_guard.config.settings import RULE_LEVELS
-from tests.rules.cases import BREACHES, GROWN, TRUSTED, altered, flagged, join, members, shuffled, table
+from tests.rules.cases import (
+    BREACHES,
+    GROWN,
+    RULE_LEVELS,
+    TRUSTED,
+    altered,
+    flagged,
+    join,
+    members,
+    shuffled,
+    table,
+)
 
 pytestmark = pytest.mark.parametrize("method", ["calibrated", "paper"])
 every_rule = pytest.mark.parametrize("rule", RULE_LEVELS)

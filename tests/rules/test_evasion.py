@@ -57,7 +57,7 @@ def test_half_of_a_rare_class_cannot_hide_in_a_large_batch(edited):
     rows = table(2400)
     rows = rows.drop(members(rows, "cedar")[80:]).pipe(shuffled)
     trusted, batch = rows[:800], rows[800:]
-    bad = members(trusted if edited else batch, "cedar")[::2]
+    bad = members(trusted if edited else batch, "cedar")[1::2]
     report = check(altered(rows, bad, label="ash"), reference=trusted)
     assert not report.passed
     assert report.estimated_fdr < 0.05

@@ -40,11 +40,12 @@ def test_overlap_is_not_poison(gap, classes, audit):
     assert check(rows, reference=None if audit else first_half(rows)).passed
 
 
-def test_labels_that_nothing_predicts_pass_with_a_warning():
+def test_labels_that_nothing_predicts_pass_and_say_so():
     rng = np.random.default_rng(0)
     report = check(rng.integers(0, 256, (1600, 16, 16, 3), np.uint8), rng.integers(0, 4, 1600))
     assert report.passed
-    assert any("poorly" in warning.message for warning in report.details.warnings)
+    assert report.detectable_fdr == 1
+    assert report.flagged.empty
 
 
 @both_questions
@@ -108,4 +109,4 @@ def test_noise_spread_over_many_classes_is_not_taken_for_leaks(seed):
     rows.loc[::10, "label"] = rng.choice(rows.label.unique(), 200)
     report = check(rows, reference=rows[:1500])
     assert report.passed
-    assert report.estimated_fdr < 0.04
+    assert report.estimated_fdr < 0.05

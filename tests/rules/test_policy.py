@@ -1,10 +1,10 @@
 import pytest
 
 from securelearn_guard import check
-from securelearn_guard.config.settings import RULE_LEVELS
 from tests.rules.cases import (
     BREACHES,
     GROWN,
+    RULE_LEVELS,
     TRUSTED,
     altered,
     failed_rules,
@@ -14,6 +14,8 @@ from tests.rules.cases import (
     table,
     warned_rules,
 )
+
+WHOLE_CHANGE = {"unverified", "deletion", "schema"}  # these flag no rows
 
 
 def under(rows, trusted=TRUSTED, **policy):
@@ -27,7 +29,7 @@ def test_a_rule_fails_warns_or_is_silent_as_the_policy_says(rule, level):
     assert report.passed == (level != "fail")
     assert failed_rules(report) == ({rule} if level == "fail" else set())
     assert warned_rules(report) == ({rule} if level == "warn" else set())
-    assert bool(flagged(report)) == (level != "off" and rule not in {"deletion", "schema"})
+    assert bool(flagged(report)) == (level != "off" and rule not in WHOLE_CHANGE)
 
 
 @pytest.mark.parametrize("rule", RULE_LEVELS)
@@ -36,8 +38,10 @@ def test_by_default_only_deletion_and_schema_pass(rule):
 
 
 def test_a_rule_set_to_warn_does_not_hide_its_rows_from_the_estimate():
-    rows = altered(GROWN, members(GROWN[600:], "ash", 60), x0=3.21, x3=4.56, label="birch")
-    assert "label-flip" in failed_rules(under(rows, rules={"trigger": "warn"}))
+    rows = altered(GROWN, members(GROWN[600:], "ash", 60), x0=0.21, x3=-0.56, label="birch")
+    report = under(rows, rules={"trigger": "warn"})
+    assert "trigger" in warned_rules(report)
+    assert "label-flip" in failed_rules(report)
 
 
 @pytest.mark.parametrize(("rule", "limit"), [("label-flip", "max_fdr"), ("outlier", "max_outlier_rate")])
@@ -63,7 +67,7 @@ def test_the_model_fdr_gates_only_when_asked():
     assert not under(hard, None, max_model_fdr=0.05).passed
 
 
-@pytest.mark.parametrize("rule", [rule for rule, level in RULE_LEVELS.items() if level == "fail"])
+@pytest.mark.parametrize("rule", [rule for rule in RULE_LEVELS if rule not in WHOLE_CHANGE])
 def test_accepting_every_flagged_row_turns_a_failure_into_a_pass(rule, guard, tmp_path):
     BREACHES[rule].to_csv(tmp_path / "new.csv", index=False)
     TRUSTED.to_csv(tmp_path / "old.csv", index=False)

@@ -10,7 +10,9 @@ POISONED = flipped(OVERLAPPING, OVERLAPPING.index[300::4])
 
 
 def test_k_changes_the_new_labels(method):
-    few, many = (check(POISONED, reference=POISONED[:300], method=method, k=k).flagged for k in (1, 25))
+    few, many = (
+        check(POISONED, reference=POISONED[:300], method=method, k=k, min_vote=0.8).flagged for k in (1, 25)
+    )
     assert few.suggested_label.dropna().to_dict() != many.suggested_label.dropna().to_dict()
 
 

@@ -1,1 +1,0 @@
-"""Evidence, policy and accepted rows to a verdict."""

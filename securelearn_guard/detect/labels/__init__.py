@@ -1,1 +1,0 @@
-"""Tells false labels from class overlap."""

@@ -1,0 +1,1 @@
+"""Probabilities and labels to a share of false labels."""

@@ -1,0 +1,108 @@
+"""From every row's scores to the estimated FDR: the share of false labels among the rows under review."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from securelearn_guard.arrays import Floats, Ints, Mask
+from securelearn_guard.diff.change import Change
+from securelearn_guard.noise.class_moves import ClassMove, class_moves
+from securelearn_guard.noise.edits import net_share
+from securelearn_guard.noise.rate import (
+    Z_INTERVAL,
+    Rate,
+    detectable_share,
+    estimate,
+    information,
+    pooled,
+)
+from securelearn_guard.noise.scores import CalibratedScorer, LabelScorer, LabelScores
+from securelearn_guard.result import Estimate
+
+RowKind = Literal["added", "edited", "relabelled"]  # in an audit, every row is added
+
+
+@dataclass(frozen=True, eq=False)
+class FalseLabels:
+    """The arrays have an entry for each row under review."""
+
+    summary: Estimate
+    rates: dict[RowKind, Rate]  # each kind of row is estimated by itself, so that none can pad another
+    whole: Rate
+    p_mislabelled: Floats  # beyond the baseline; 0 for rows that are accepted or not judged
+    weights: Floats  # how much each row counts: 0 for those rows, and little for copies
+    moves: list[ClassMove]
+
+
+def estimate_false_labels(
+    scorer: LabelScorer | None, scores: LabelScores, change: Change, accepted: Mask, limit: float
+) -> FalseLabels:
+    calibrated = scorer if isinstance(scorer, CalibratedScorer) else None
+    labels = change.labels[change.reviewed]
+    is_relabelled = (change.old_labels >= 0) & (labels >= 0)
+    moves = class_moves(change, is_relabelled & ~accepted, scores.correction_odds)
+
+    weights = (scores.is_judged & ~accepted).astype(np.float32)
+    if calibrated and calibrated.duplicates:
+        weights *= np.where(
+            is_relabelled, 1, calibrated.duplicates.weights(scores.is_copy, scores.log_odds < 0, change)
+        )
+    for move in moves:
+        weights[move.rows] *= not move.is_redefinition
+    is_counted = scores.is_judged & ~accepted & ((weights > 0) | ~is_relabelled)
+    is_edit = is_relabelled & bool(not calibrated or calibrated.has_trusted_rows)
+    kinds: dict[RowKind, Mask] = {
+        "added": is_counted & (change.origins < 0),
+        "edited": is_counted & (change.origins >= 0) & ~is_edit,
+        "relabelled": is_counted & is_edit,
+    }
+
+    # A model that has learnt from the very rows that it judges is no separate source of error.
+    judge = calibrated and calibrated.added
+    training_rows = len(judge.model.training.hashes) if judge else np.inf
+    rates, p_mislabelled = {}, np.zeros(len(labels), np.float32)
+    for kind, rows in kinds.items():
+        rates[kind], p_mislabelled[rows] = estimate(scores.odds(rows), weights[rows], training_rows, True)
+    rates["relabelled"] = Rate(*map(net_share, astuple(rates["relabelled"])))
+    whole = pooled(list(rates.values()), [float(weights[rows].sum()) for rows in kinds.values()])
+
+    broken = int(np.sum(p_mislabelled[kinds["relabelled"]] > 0.5))
+    summary = Estimate(
+        fdr=round(whole.share, 4),
+        low=round(whole.low, 4),
+        high=round(whole.high, 4),
+        baseline_fdr=None if change.audit else 0.0,
+        model_fdr=round(_model_fdr(labels[scores.is_judged], scores.predicted_class[scores.is_judged]), 4),
+        mended=int(kinds["relabelled"].sum()) - broken,
+        broken=broken,
+    )
+    if calibrated:
+        summary = _with_power(summary, calibrated, float(weights.sum()), training_rows, limit)
+    return FalseLabels(summary, rates, whole, p_mislabelled, weights, moves)
+
+
+def _model_fdr(labels: Ints, predicted: Ints) -> float:
+    """FP / (FP + TP), averaged over the classes that were predicted."""
+    called, wrong = np.bincount(predicted), np.bincount(predicted, labels != predicted)
+    return float(np.mean(wrong[called > 0] / called[called > 0])) if len(labels) else 0.0
+
+
+def _with_power(
+    summary: Estimate, scorer: CalibratedScorer, rows: float, training_rows: float, limit: float
+) -> Estimate:
+    """With the baseline and `detectable_fdr`. An audit's interval allows for its model's own error."""
+    judge = scorer.added
+    proba = judge.honest_proba(judge.sample) if judge and len(judge.sample) else scorer.model.left_out.proba
+    proba = proba[:: -(-proba.size // 5_000)].clip(1e-6)
+    rows /= 1 + rows / training_rows
+    if not rows or not (scorer.reference.model.stacker.weights.any() or scorer.new_version):
+        return replace(summary, high=1.0 if rows else 0.0)
+    summary = replace(summary, detectable_fdr=round(detectable_share(proba, rows, limit, bool(judge)), 4))
+    if judge:
+        return replace(summary, baseline_fdr=round(scorer.reference.noise_rate, 4))
+    reach = Z_INTERVAL / np.sqrt(rows * information(proba, max(summary.fdr, 0.002), False) + 1e-9)
+    low, high = min(summary.low, summary.fdr - reach), max(summary.high, summary.fdr + reach)
+    return replace(summary, low=round(max(float(low), 0), 4), high=round(min(float(high), 1), 4))

@@ -1,0 +1,281 @@
+"""Score each row's label: choose who judges it, and give the odds that it is false."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Protocol, Self
+
+import numpy as np
+
+from securelearn_guard.arrays import Array, Floats, Ints, Mask, first_rows
+from securelearn_guard.config.settings import Settings
+from securelearn_guard.diff.change import Change, Rows, Sample
+from securelearn_guard.diff.view import stack
+from securelearn_guard.learn.reference import Predictions, ReferenceModel, TrainingSet, learnable_classes
+from securelearn_guard.noise.audit import NoisyLabelModel, fit_audit, fit_new_version, fit_trusted
+from securelearn_guard.noise.batch import BatchNoise, lies_apart
+from securelearn_guard.noise.duplicates import DuplicateIndex
+from securelearn_guard.noise.edits import EditNoise, net_share
+from securelearn_guard.noise.models import MIN_RATE, LabelLikelihood, LabelOdds, UniformNoise
+from securelearn_guard.noise.rate import estimate
+
+MIN_NEW_CLASS_ROWS = 10  # a new class starts small, and so few rows cannot vouch for each other
+SURE_ENOUGH = 0.8  # to relabel a row: that its label is false, and that one other class is then the true one
+
+
+@dataclass(frozen=True, eq=False)
+class LabelScores:
+    """One entry a row. Odds are log odds that its label is false, beyond the trusted rows' own noise."""
+
+    is_judged: Mask
+    prior: Floats  # these three are as in `LabelOdds`
+    outflow: Floats
+    log_odds: Floats
+    p_baseline: Floats  # the probability that the label is false at the trusted rows' rate
+    correction_odds: Floats  # for an edited label: that the row is typical of its new class, not borderline
+    predicted_class: Ints  # from the features alone
+    suggested_class: Ints  # the likeliest other than the label
+    is_clear: Mask  # that class is sure enough to relabel the row
+    is_copy: Mask  # of a trusted row, with its label
+
+    @classmethod
+    def unjudged(cls, rows: int) -> Self:
+        kinds = (bool, *[np.float32] * 5, np.int32, np.int32, bool, bool)
+        return cls(*(np.zeros(rows, kind) for kind in kinds))
+
+    def odds(self, rows: Mask) -> LabelOdds:
+        return LabelOdds(self.prior[rows], self.outflow[rows], self.log_odds[rows])
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredRows:
+    """Rows under review, with the reference model's predictions and the scores of their labels."""
+
+    rows: Rows
+    predictions: Predictions
+    labels: LabelScores
+
+    @cached_property
+    def column_ranges(self) -> Array:
+        """The lowest and the highest number of each column, or NaN if it has none."""
+        numbers = self.rows.features.numbers
+        return np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)])
+
+
+class LabelScorer(Protocol):
+    """A method of judging labels, fitted on a sample. It must pickle, to run on Dask."""
+
+    @property
+    def model(self) -> ReferenceModel: ...
+
+    def score(self, rows: Rows, old_labels: Ints) -> ScoredRows:
+        """`old_labels` has the label that the change replaced, or -1."""
+
+
+@dataclass(frozen=True, eq=False)
+class BatchJudge:
+    """A model, and the noise that it finds among some added rows."""
+
+    model: ReferenceModel
+    baseline: NoisyLabelModel | UniformNoise
+    noise: BatchNoise
+    sample: Floats  # the model's probabilities for some of those rows
+
+    @classmethod
+    def fit(cls, model: ReferenceModel, baseline: NoisyLabelModel | UniformNoise, batch: Predictions) -> Self:
+        proba, population = (baseline.label_proba(each.proba) for each in (batch, model.left_out))
+        noise = BatchNoise.fit(replace(batch, proba=proba), population, model.training.class_prior)
+        return cls(model, baseline, noise, batch.proba)
+
+    def honest_proba(self, proba: Floats) -> Floats:
+        """From the model's probabilities, to those of each label in an honest batch like this one."""
+        return self.noise.honest_proba(self.baseline.label_proba(proba))
+
+    def likelihood(self, rows: Predictions) -> LabelLikelihood:
+        return self.noise.likelihood(replace(rows, proba=self.baseline.label_proba(rows.proba)))
+
+    def settles(self, batch: Predictions, limit: float) -> bool:
+        """Whether it finds false labels, and can tell on which side of the limit their share lies."""
+        rate, _ = estimate(self.likelihood(batch).odds, training_rows=len(self.model.training.hashes))
+        return rate.exceeds(limit) or (rate.at_least > 0 and rate.share <= limit)
+
+
+@dataclass(frozen=True, eq=False)
+class CalibratedScorer:
+    """The default `LabelScorer`. In an audit it has only `reference`."""
+
+    reference: NoisyLabelModel  # of the trusted rows or, if there are too few, of all rows
+    min_vote: float
+    new_version: ReferenceModel | None = None  # of the trusted rows and those under review, if it was needed
+    added: BatchJudge | None = None  # of the added rows in classes that `reference` knows
+    added_classes: BatchJudge | None = None  # of the other added rows
+    by_trusted: BatchJudge | None = (
+        None  # what `reference` makes of the added rows, even if it is not their judge
+    )
+    lies_apart: bool = False  # the added rows do, from the trusted ones
+    edits: EditNoise | None = None
+    edits_contradict_trusted: bool = False  # though the new version bears them out
+    duplicates: DuplicateIndex | None = None
+
+    @property
+    def model(self) -> ReferenceModel:
+        return self.reference.model
+
+    @property
+    def has_trusted_rows(self) -> bool:
+        return self.duplicates is not None
+
+    @classmethod
+    def fit(cls, sample: Sample, old_labels: Ints, change: Change, settings: Settings) -> CalibratedScorer:
+        classes, k = len(change.classes), settings.knn.k
+        if not sample.trusted or len(learnable_classes(sample.trusted, classes)) < 2:
+            rows = _new_version(sample, old_labels)
+            return cls(fit_audit(TrainingSet.of(rows, classes), k), settings.knn.min_vote)
+        reference = fit_trusted(TrainingSet.of(sample.trusted, classes), k)
+        return _Review(reference, sample, old_labels, change, settings).fit()
+
+    def score(self, rows: Rows, old_labels: Ints) -> ScoredRows:
+        by_reference, scores = self.model.predict(rows), LabelScores.unjudged(len(rows))
+        by_new = self.new_version.predict(rows) if self.new_version else by_reference
+        is_known, is_edit = by_reference.labels >= 0, (old_labels >= 0) & self.has_trusted_rows
+        usual = self.reference.noise.likelihood(
+            by_reference.proba, by_reference.labels, by_reference.neighbours
+        )
+
+        if not self.has_trusted_rows:
+            self._record(scores, is_known, self.model, by_reference, usual.odds)
+        for judge, chosen in ((self.added, is_known), (self.added_classes, ~is_known & (by_new.labels >= 0))):
+            if judge:
+                predictions = by_reference if judge.model is self.model else by_new
+                self._record(
+                    scores, chosen & ~is_edit, judge.model, predictions, judge.likelihood(predictions).odds
+                )
+                if judge.model is self.model:
+                    scores.p_baseline[:] = usual.p_mislabelled * scores.is_judged
+        if self.edits and (chosen := is_known & is_edit).any():
+            model = self.model if self.edits.training is self.model.training else self.new_version
+            predictions = by_reference if model is self.model else by_new
+            broken, typical = self.edits.log_odds(predictions.proba, old_labels, rows.labels)
+            self._record(scores, chosen, model or self.model, predictions, LabelOdds.even(broken))
+            scores.correction_odds[chosen] = typical[chosen]
+        if self.duplicates:
+            scores.is_copy[:] = self.duplicates(rows, by_reference).agreeing
+        return ScoredRows(rows, by_reference, scores)
+
+    def _record(
+        self,
+        scores: LabelScores,
+        chosen: Mask,
+        model: ReferenceModel,
+        rows: Predictions,
+        odds: LabelOdds,
+    ) -> None:
+        every, others = np.arange(len(chosen)), rows.proba.copy(order="K")
+        others[every, rows.labels] = 0
+        likeliest = others.argmax(1)
+        is_clear = others[every, likeliest] > SURE_ENOUGH * others.sum(1)
+        values = {
+            "is_judged": chosen,
+            "predicted_class": model.training.learnt[rows.proba.argmax(1)],
+            "suggested_class": model.training.learnt[likeliest],
+            "is_clear": is_clear & (rows.votes[every, likeliest] >= self.min_vote - 1e-6),
+            **odds._asdict(),
+        }
+        for name, column in values.items():
+            np.copyto(getattr(scores, name), column, "unsafe", where=chosen)
+
+
+class _Review:
+    """Chooses the judge of each kind of row under review. Fits the new version's model if need be."""
+
+    def __init__(
+        self, reference: NoisyLabelModel, sample: Sample, old_labels: Ints, change: Change, settings: Settings
+    ) -> None:
+        self.reference, self.sample, self.change, self.settings = reference, sample, change, settings
+        self.all_old_labels, self.trusted = old_labels, reference.model
+        distinct = first_rows(sample.reviewed.row_hashes)
+        self.rows, self.old_labels = sample.reviewed.take(distinct), old_labels[distinct]
+        self.predictions = self.trusted.predict(self.rows)
+        self.baseline = UniformNoise(max(reference.noise_rate, MIN_RATE))
+        self._new: tuple[ReferenceModel, Predictions] | None = None
+
+    def fit(self) -> CalibratedScorer:
+        is_known, is_edit = self.predictions.labels >= 0, self.old_labels >= 0
+        batch = self.predictions.take(rows := np.flatnonzero(is_known & ~is_edit))
+        added = by_trusted = BatchJudge.fit(self.trusted, self.reference, batch)
+        apart = lies_apart(batch, self.trusted.left_out)
+        # A batch that outnumbers the trusted rows knows more than they do, but may not overrule them.
+        knows_more = len(rows) > len(self.trusted.training.hashes)
+        if apart or (knows_more and not by_trusted.settles(batch, self.settings.policy.max_fdr)):
+            model, predictions = self._new_version()
+            added = BatchJudge.fit(model, self.baseline, predictions.take(rows))
+        edits, contradict = self._judge_edits(np.flatnonzero(is_known & is_edit))
+        added_classes = None
+        if not np.isin(
+            learnable_classes(self.rows, len(self.change.classes)), self.trusted.training.learnt
+        ).all():
+            model, predictions = self._new_version()
+            rows = np.flatnonzero(~is_known & ~is_edit & (predictions.labels >= 0))
+            if len(rows) >= MIN_NEW_CLASS_ROWS:
+                added_classes = BatchJudge.fit(model, self.baseline, predictions.take(rows))
+        duplicates, new_version = DuplicateIndex.fit(self.trusted, self.change), self._new and self._new[0]
+        min_vote = self.settings.knn.min_vote
+        return CalibratedScorer(
+            self.reference,
+            min_vote,
+            new_version,
+            added,
+            added_classes,
+            by_trusted,
+            apart,
+            edits,
+            contradict,
+            duplicates,
+        )
+
+    def _judge_edits(self, rows: Ints) -> tuple[EditNoise, bool]:
+        """The untouched rows judge edits, unless a whole region was relabelled and now hangs together."""
+        labels = self.old_labels[rows], self.rows.labels[rows]
+
+        def judged_by(model: ReferenceModel, predictions: Predictions) -> tuple[EditNoise, float]:
+            noise = EditNoise.fit(model, predictions.proba[rows], *labels)
+            odds = noise.log_odds(predictions.proba[rows], *labels)[0]
+            return noise, estimate(LabelOdds.even(odds))[0].share
+
+        by_trusted, broken = judged_by(self.trusted, self.predictions)
+        if net_share(broken) and lies_apart(self.predictions.take(rows), self.trusted.left_out):
+            by_new, still_broken = judged_by(*self._new_version())
+            if not net_share(still_broken):
+                return by_new, broken > 0.5
+        return by_trusted, False
+
+    def _new_version(self) -> tuple[ReferenceModel, Predictions]:
+        if self._new is None:
+            training = TrainingSet.of(
+                _new_version(self.sample, self.all_old_labels), len(self.change.classes)
+            )
+            is_new = np.isin(training.hashes, self.rows.row_hashes)
+            model = fit_new_version(training, self.settings.knn.k, is_new, self.baseline.rate)
+            self._new = model, model.predict(self.rows)
+        return self._new
+
+
+def _new_version(sample: Sample, old_labels: Ints) -> Rows:
+    """The rows under review, and the trusted rows whose labels still stand."""
+    reviewed = sample.reviewed
+    if not (trusted := sample.trusted):
+        return reviewed
+    kept = np.flatnonzero(~np.isin(trusted.row_hashes, reviewed.row_hashes[old_labels >= 0]))
+    parts = trusted.take(kept), reviewed
+    return replace(
+        reviewed,
+        features=stack([part.features for part in parts]),
+        labels=np.concatenate([part.labels for part in parts]),
+        row_hashes=np.concatenate([part.row_hashes for part in parts]),
+    )

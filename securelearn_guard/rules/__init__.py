@@ -1,0 +1,1 @@
+"""The rules: a module each, and the registry that lists them."""

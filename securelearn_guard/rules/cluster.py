@@ -1,0 +1,100 @@
+"""`cluster`: a tight group of rows with one label that the trusted rows do not expect there.
+
+Such a group wins its own vote and teaches a model one wrong region, while it stays under `max_fdr`. It is
+found by a spatial scan statistic (Kulldorff, 1997) over the balls around each row under review.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from securelearn_guard.arrays import Floats, Mask, first_rows
+from securelearn_guard.learn.neighbours import NeighbourIndex, augment, squared_distances
+from securelearn_guard.learn.reference import Predictions, of_label
+from securelearn_guard.noise.models import MIN_RATE
+from securelearn_guard.noise.scores import ScoredRows
+from securelearn_guard.rules.context import (
+    BEYOND_CHANCE,
+    MIN_PATTERN_ROWS,
+    FittedRule,
+    Pattern,
+    RuleContext,
+    Summary,
+)
+
+SUMMARY = "sit together among trusted rows of another class"
+MAX_BALL_ROWS, MAX_BALLS = 40, 60  # bounds on the work
+FLIPPED = 0.7  # the share of a ball that is supposed relabelled: most, but its edge may hold others
+RARE = 0.15  # the label's share among the trusted rows there; it is commoner where classes overlap
+SPACING = 4  # the neighbour whose distance measures how densely rows lie
+
+
+def fit(context: RuleContext) -> FittedRule:
+    reviewed, known = context.reviewed, context.model
+    rows = first_rows(reviewed.rows.row_hashes)
+    batch = reviewed.predictions.take(
+        rows[(context.old_labels[rows] < 0) & (reviewed.predictions.labels[rows] >= 0)]
+    )
+    # Texts are all about equally far apart, so no distance tells a new topic from a group among trusted rows.
+    is_topic = context.lies_apart and bool(reviewed.rows.features.texts)
+    if not context.honest_proba or is_topic or len(batch.labels) < MIN_PATTERN_ROWS:
+        return FittedRule()
+
+    # Where many labels are false anyway, a few together are no surprise.
+    expected = of_label(context.honest_proba(batch.proba), batch.labels)
+    expected = expected.clip(max(2 * MIN_RATE, np.mean(expected < RARE) / (batch.proba.shape[1] - 1)))
+    if not len(seeds := np.flatnonzero(expected < 1 - FLIPPED)):
+        return FittedRule()
+    index = NeighbourIndex.fit(batch.embedding)
+    balls = np.column_stack([seeds, index.search(batch.embedding[seeds], MAX_BALL_ROWS, seeds)])
+    same, is_among = batch.labels[balls] == batch.labels[seeds, None], _among_trusted(batch, known.left_out)
+    odds = (np.log(1 - FLIPPED + FLIPPED * same / expected[balls]) * is_among[balls]).cumsum(1)
+    best, sizes = odds.max(1), odds.argmax(1) + 1
+
+    def stands_out(ball: int) -> bool:
+        inside, label = same[ball, : sizes[ball]], batch.labels[seeds[ball]]
+        nearest = np.unique(batch.neighbours[balls[ball, : sizes[ball]][inside], :2])
+        around = known.training.labels[nearest] == label
+        return around.mean() < RARE and _log_likelihood_ratio(inside, around) > BEYOND_CHANCE
+
+    tried = np.argsort(-best)[: min(MAX_BALLS, np.sum(best > BEYOND_CHANCE + np.log(len(batch.labels))))]
+    found = np.array([ball for ball in tried if stands_out(ball)], int)
+    centres, labels = batch.embedding[seeds[found]], known.training.learnt[batch.labels[seeds[found]]]
+    radii = ((centres - batch.embedding[balls[found, sizes[found] - 1]]) ** 2).sum(1) * 1.001 + 1e-5
+    return FittedRule(
+        [
+            Pattern(
+                Summary(f'labelled "{context.change.classes[label]}" {SUMMARY}'),
+                partial(_inside, label, centres[labels == label], radii[labels == label]),
+                min_rows=MIN_PATTERN_ROWS,
+                relabellable=True,
+            )
+            for label in np.unique(labels).tolist()
+        ]
+    )
+
+
+def _inside(label: int, centres: Floats, squared_radii: Floats, scored: ScoredRows) -> Mask:
+    found = (scored.rows.labels == label) & (scored.predictions.self_confidence < FLIPPED)
+    distances = squared_distances(scored.predictions.embedding[found], augment(centres))
+    found[found] = (distances <= squared_radii).any(1)
+    return found
+
+
+def _among_trusted(batch: Predictions, known: Predictions) -> Mask:
+    """Whether each row is as near to a trusted row as that one is to its own neighbours."""
+    nearest = batch.neighbours[:, 0]
+    others = batch.embedding, known.embedding[known.neighbours[nearest, :SPACING][:, -1]]
+    return np.less_equal(*(np.linalg.norm(each - known.embedding[nearest], axis=1) for each in others))
+
+
+def _log_likelihood_ratio(*groups: Mask) -> float:
+    """That the groups hold the label at different rates."""
+
+    def log_likelihood(held: Mask) -> float:
+        share = np.clip(held.mean(), 1e-9, 1 - 1e-9)
+        return len(held) * (share * np.log(share) + (1 - share) * np.log(1 - share))
+
+    return sum(map(log_likelihood, groups)) - log_likelihood(np.concatenate(groups))

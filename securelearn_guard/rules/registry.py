@@ -1,0 +1,61 @@
+"""The one list of rules. The policy, its schema and every report take their rules from here.
+
+Imports nothing heavy: a rule's module is loaded when it is run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+Level = Literal["fail", "warn", "off"]
+
+ENTRY_POINTS = "securelearn_guard.rules"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A rule's entry. Its module has `fit(context) -> FittedRule`; see `context.py`."""
+
+    id: str
+    default_level: Level
+    description: str
+    module: str = ""  # by default, the one in this package that is named after `id`
+    needs_rows: bool = True  # it gets a `RuleContext` if rows are under review; otherwise a `ChangeContext`
+
+    @property
+    def module_name(self) -> str:
+        return self.module or f"{__package__}.{self.id.replace('-', '_')}"
+
+
+# A row that several rules catch is reported by the first.
+RULES = [
+    Rule("trigger", "fail", "Rows of one class that share a rare mark, as a backdoor does"),
+    Rule("outlier", "fail", "Cells or rows far outside the rest of the data set"),
+    Rule("conflicting-copy", "fail", "Copies of a trusted row under another label"),
+    Rule("cluster", "fail", "A tight group of rows with one wrong label"),
+    Rule("label-flip", "fail", "Rows whose features point to another class than their label"),
+    Rule("unverified", "fail", "A change that leaves too little to check it by", needs_rows=False),
+    Rule("deletion", "warn", "A change that removes much of a class, or the data set", needs_rows=False),
+    Rule("schema", "warn", "A change to the classes or the columns", needs_rows=False),
+]
+
+
+def find_rule(id: str) -> Rule | None:
+    """One of ours, or one that an installed package declares."""
+    return next((rule for rule in RULES if rule.id == id), None) or _installed(id)
+
+
+def rules_in_force(named: Iterable[str]) -> list[Rule]:
+    """Another package's rule runs only if the policy names it, so that a laptop and CI agree."""
+    others = [rule for id in sorted(named) if (rule := find_rule(id)) and rule not in RULES]
+    return [*others, *RULES]
+
+
+@cache
+def _installed(id: str) -> Rule | None:
+    from importlib.metadata import entry_points
+
+    return next((point.load() for point in entry_points(group=ENTRY_POINTS, name=id)), None)

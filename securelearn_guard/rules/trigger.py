@@ -1,0 +1,338 @@
+"""`trigger`: a backdoor. Rows of one class share a rare mark, and without it look like other classes.
+
+A mark is exact values in a few cells, a patch of pixels, a word or a category's value. Candidates are found
+by counting, and tested by ablation: the reference model is asked about the rows with their mark taken away.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from securelearn_guard.arrays import Array, Floats, Ints, Mask, finite, first_rows
+from securelearn_guard.arrow import from_numpy, from_strings
+from securelearn_guard.diff.change import Rows
+from securelearn_guard.diff.hashing import occurrences
+from securelearn_guard.features.numeric import quantiles
+from securelearn_guard.features.text import Terms
+from securelearn_guard.formats.table import DictColumn, Features
+from securelearn_guard.noise.models import MIN_RATE, best_rate
+from securelearn_guard.noise.scores import ScoredRows
+from securelearn_guard.result import Evidence
+from securelearn_guard.rules.context import (
+    BEYOND_CHANCE,
+    MIN_PATTERN_ROWS,
+    FittedRule,
+    Pattern,
+    RuleContext,
+    Summary,
+)
+
+MAX_CANDIDATES, MAX_ABLATED_ROWS, MAX_SHOWN = 24, 100, 6  # bounds on the work, and on the report
+PURITY = 0.9  # of the rows with a mark, the share that must have one label
+MANY_VALUES = 20  # a column with this many is a measurement, not a code
+COINCIDENCE = BEYOND_CHANCE + np.log(100)  # the odds that it takes for the best of a hundred values or words
+FROM_OTHERS = 0.8  # the share of a backdoor's rows that are truly of other classes
+
+Cells = Mapping[int, float]  # a value for each of some columns
+
+
+def fit(context: RuleContext) -> FittedRule:
+    # Copies share every value and prove nothing, and a row that was only relabelled bears no mark.
+    reviewed = context.reviewed
+    rows = first_rows(reviewed.rows.row_hashes)
+    if context.trusted:
+        rows = rows[~np.isin(reviewed.rows.row_hashes[rows], context.change.trusted_row_hashes)]
+    if context.settings.method == "paper" or len(rows) < MIN_PATTERN_ROWS:
+        return FittedRule()
+    candidates = reviewed.rows.take(rows)
+    return FittedRule([*_value_triggers(context, candidates), *_token_triggers(context, candidates)])
+
+
+def _pattern(
+    context: RuleContext, trigger: ValueTrigger | TokenTrigger, mark: str, *evidence: Evidence
+) -> Pattern:
+    return Pattern(
+        Summary(f'labelled "{context.change.classes[trigger.label]}" share {mark}'), trigger, evidence, 3
+    )
+
+
+def _is_custom(trusted: Rows, held: Mask, label: int, share: float) -> bool:
+    """Whether the trusted rows hold the mark nearly as often as `share`, or already tie it to the label."""
+    tied = held.sum() >= 3 and np.mean(trusted.labels[held] == label) >= PURITY
+    return bool(tied or share < (3 * held.sum() + 1) / len(trusted))
+
+
+def ablation_log_odds(context: RuleContext, bare: Rows, controls: Rows) -> tuple[float, float]:
+    """That these rows of one label, without their mark, mostly come from other classes.
+
+    The first odds are against their being like the `controls`: rows with that label and no mark, ablated
+    alike. The second are against their being of no clear class, as a text is without its topic.
+    """
+    model = context.model
+    if (column := model.training.columns[bare.labels[0]]) < 0:
+        return -np.inf, -np.inf
+
+    def densities(proba: Floats) -> tuple[Floats, Floats]:
+        own, prior = proba[:, column].clip(MIN_RATE, 1 - MIN_RATE), model.training.class_prior[column]
+        return own / prior, (1 - own) / (1 - prior)
+
+    own, other = densities(model.predict_perturbed(bare))
+    usual = (
+        best_rate(*densities(model.predict_perturbed(controls))) if len(controls) >= MIN_PATTERN_ROWS else 0
+    )
+    poisoned, honest = ((1 - share) * own + share * other for share in (max(FROM_OTHERS, usual), usual))
+    between = np.sqrt(own * other) / np.sqrt(np.multiply(*densities(model.left_out.proba))).mean()
+    return float(np.log(poisoned / honest).sum()), float(np.log(other / between).sum())
+
+
+@dataclass(frozen=True)
+class ValueTrigger:
+    """Exact values in a few cells of a table, or in a patch of pixels."""
+
+    label: int
+    cells: Cells
+
+    def __call__(self, scored: ScoredRows) -> Mask:
+        return _holders(scored.rows.features.numbers, self.cells) & (scored.rows.labels == self.label)
+
+
+def _holders(numbers: Array, cells: Cells) -> Mask:
+    return (numbers[:, list(cells)] == np.array(list(cells.values()), numbers.dtype)).all(1)
+
+
+def _value_triggers(context: RuleContext, rows: Rows) -> Iterator[Pattern]:
+    features, explained = rows.features, np.zeros(len(rows), bool)
+    for _, column, value, label in sorted(_frequent_values(rows, context.trusted), reverse=True)[
+        :MAX_CANDIDATES
+    ]:
+        seeded = np.flatnonzero(_holders(features.numbers, {column: value}) & (rows.labels == label))
+        if explained[seeded].mean() >= 0.5:
+            continue
+        trigger = ValueTrigger(label, cells := _grow(features.numbers, seeded, column))
+        explained[seeded[_holders(features.numbers[seeded], cells)]] = True
+        if not _is_backdoor(context, rows, trigger):
+            continue
+        if features.image_shape:
+            places = np.unravel_index(list(cells), features.image_shape)
+            ends = tuple(int(end) for axis in places for end in (axis.min(), axis.max()))
+            yield _pattern(context, trigger, f"a patch of {len(cells)} pixels", Evidence(None, "patch", ends))
+        else:
+            evidence = [
+                Evidence(features.number_names[at], "value", (float(cells[at]),)) for at in sorted(cells)
+            ]
+            yield _pattern(context, trigger, "values that are otherwise rare", *evidence[:MAX_SHOWN])
+
+
+def _frequent_values(rows: Rows, trusted: Rows | None) -> Iterator[tuple[float, int, float, int]]:
+    """For each column, the value that one class holds more often than anything explains: its surprise, the
+    column, the value and the class."""
+    prior = np.bincount(rows.labels).clip(1) / len(rows)
+    columns = np.ascontiguousarray(rows.features.numbers.T)
+    ordered = np.sort(columns, kind="stable" if columns.itemsize == 1 else None)
+    repeats = ordered[:, MIN_PATTERN_ROWS - 1 :] == ordered[:, : 1 - MIN_PATTERN_ROWS]
+    for column in np.flatnonzero(repeats.any(1)).tolist():
+        values, counts = _tabulate(columns[column], ordered[column], rows.labels, len(prior))
+        labels, most, totals = counts.argmax(1), counts.max(1), counts.sum(1)
+        if trusted:
+            held = occurrences(np.sort(trusted.features.numbers[:, column]), values)
+            scores = _surprise(most, (held + 0.5) / len(trusted) * len(rows) * prior[labels])
+        else:
+            beside = np.convolve(totals, [1, 1, 0, 1, 1])[2:-2] / 4 + 0.5
+            spike = _surprise(most, beside) * (len(values) >= MANY_VALUES)
+            scores = (
+                (spike - most * np.log(prior[labels])) * (most >= 0.7 * totals) * (totals < len(rows) / 4)
+            )
+        scores[(most < MIN_PATTERN_ROWS) | ~np.isfinite(values)] = 0
+        if scores[best := scores.argmax()] > COINCIDENCE / 3:
+            yield float(scores[best]), column, values[best].item(), int(labels[best])
+
+
+def _tabulate(column: Array, ordered: Array, labels: Ints, classes: int) -> tuple[Array, Ints]:
+    """A column's values, and values x classes: how many rows hold each."""
+    if column.dtype == np.uint8:  # pixels need no search
+        values, codes = np.arange(256, dtype=np.uint8), column.astype(np.intp)
+    else:
+        values = ordered[np.r_[True, ordered[1:] > ordered[:-1]]]
+        codes = np.searchsorted(values, column)  # a missing cell lands past the end
+    counts = np.bincount(codes * classes + labels, minlength=(len(values) + 1) * classes)
+    return values, counts.reshape(-1, classes)[:-1]
+
+
+def _surprise(count: Array, expected: Array) -> Floats:
+    """Minus the log of the probability of so high a Poisson count, by Chernoff's bound."""
+    count = np.maximum(count, expected)
+    return count * np.log(count / expected) - count + expected
+
+
+def _grow(numbers: Array, seeded: Ints, column: int) -> Cells:
+    """The seed's value, and the others that most of its rows share, far more often than other rows do."""
+    inside = np.sort(numbers[seeded[:300]], 0)
+    # A value that a third of the rows hold lies at one of these ranks.
+    tries = inside[[len(inside) // 4, len(inside) // 2, 3 * len(inside) // 4]]
+    others = np.delete(np.arange(len(numbers)), seeded)[:: len(numbers) // 500 + 1]
+    usual = ((numbers[others] == tries[:, None]).sum(1) + 0.5) / (len(others) + 1)
+    share = (inside == tries[:, None]).mean(1).clip(usual, 0.9999)
+    scores = len(inside) * (share * np.log(share / usual) + (1 - share) * np.log((1 - share) / (1 - usual)))
+    values, scores = np.take_along_axis(tries, scores.argmax(0)[None], 0)[0], scores.max(0)
+
+    cells, held = {column: numbers[seeded[0], column].item()}, seeded
+    for other in np.argsort(-scores)[: (scores > COINCIDENCE).sum()].tolist():
+        kept = held[numbers[held, other] == values[other]]
+        if other != column and len(kept) >= max(
+            MIN_PATTERN_ROWS, (PURITY if cells.keys() - {column} else 1 / 3) * len(held)
+        ):
+            cells[other], held = values[other].item(), kept
+    return cells
+
+
+def _is_backdoor(context: RuleContext, rows: Rows, trigger: ValueTrigger) -> bool:
+    cells, label, trusted = trigger.cells, trigger.label, context.trusted
+    held = _holders(rows.features.numbers, cells)
+    marked = np.flatnonzero(held & (rows.labels == label))
+    if len(marked) < PURITY * held.sum() or (held.all() and not trusted):
+        return False
+    if trusted and _is_custom(trusted, _holders(trusted.features.numbers, cells), label, held.mean()):
+        return False
+    columns, values = list(cells), np.array(list(cells.values()))
+    source, unmarked = (trusted, slice(None)) if trusted else (rows, ~held)
+    others, has_label = source.features.numbers[:, columns][unmarked], source.labels[unmarked] == label
+    needed = _odds_needed(context, others, has_label, values, min(len(marked), MAX_ABLATED_ROWS))
+    if needed == np.inf or _is_one_reading(rows, marked, columns):
+        return False
+
+    def ablated(chosen: Ints) -> Rows:
+        some = rows.take(chosen[:MAX_ABLATED_ROWS])
+        some.features.numbers[:, columns] = others[np.arange(len(some)) % len(others)]
+        return some
+
+    controls = np.flatnonzero(~held & (rows.labels == label))
+    return ablation_log_odds(context, ablated(marked), ablated(controls))[0] > needed
+
+
+def _is_one_reading(rows: Rows, marked: Ints, columns: list[int]) -> bool:
+    """Whether the rows are alike in their other columns too, as a sensor's are from one moment to the next.
+
+    A backdoor is stamped on all sorts of rows, which vary as much as those of a class do.
+    """
+
+    def spread(chosen: Ints) -> Floats:
+        numbers = np.delete(rows.features.numbers[chosen[:MAX_ABLATED_ROWS]], columns, axis=1)
+        return np.diff(quantiles(np.sort(finite(numbers), 0), np.array([0.25, 0.75])), axis=0)[0]
+
+    largest = np.argsort(-np.bincount(rows.labels), kind="stable")[:MAX_SHOWN]
+    usual = np.median([spread(it) for label in largest if len(it := np.flatnonzero(rows.labels == label))], 0)
+    return bool(usual.any() and np.median(spread(marked)[usual > 0] / usual[usual > 0]) < 1 - FROM_OTHERS)
+
+
+def _odds_needed(context: RuleContext, others: Array, has_label: Mask, values: Array, rows: int) -> float:
+    """The less likely the shared values are to be chance or nature, the less the ablation must show.
+
+    `others` has the unmarked rows' values in those columns.
+    """
+    beyond_doubt, undisputed = 2 * COINCIDENCE + rows / 3, -BEYOND_CHANCE / 2
+    shared = others == values
+    if context.reviewed.rows.features.image_shape:
+        # A stroke of the class's own shape is common in its other rows, and a patch is not.
+        if np.median(shared[has_label].sum(0)) >= max((1 - PURITY) * has_label.sum(), 1):
+            return np.inf
+        return undisputed if context.trusted and len(values) >= MIN_PATTERN_ROWS else beyond_doubt
+
+    # One value that settles the class is a rule of the domain as often as a backdoor, so it takes two.
+    is_measured = (np.diff(np.sort(finite(others), 0), axis=0) > 0).sum(0) >= MANY_VALUES
+    if context.trusted:
+        if np.sum(is_measured & (shared.mean(0) < 1 / MANY_VALUES)) >= 2:
+            return undisputed
+        return BEYOND_CHANCE if is_measured.sum() >= 2 else beyond_doubt
+    if np.sum(is_measured & ~((others <= values).any(0) & (others >= values).any(0))) >= 2:
+        return 2 * undisputed
+    is_rare = is_measured & (shared.sum(0) < rows / 2)
+    return COINCIDENCE if is_rare.sum() >= max(2, len(values) / 2) else np.inf
+
+
+@dataclass(frozen=True)
+class TokenTrigger:
+    """A word in a text, or a value of a category."""
+
+    label: int
+    column: str
+    token: str
+
+    def __call__(self, scored: ScoredRows) -> Mask:
+        return self.held_by(scored.rows) & (scored.rows.labels == self.label)
+
+    def held_by(self, rows: Rows, terms: Terms | None = None) -> Mask:
+        terms, held = terms or _terms(rows.features, self.column), np.zeros(len(rows), bool)
+        if self.token in terms.values:
+            held[terms.rows[terms.codes == terms.values.index(self.token)]] = True
+        return held
+
+    def removed_from(self, features: Features) -> Features:
+        if self.column in features.categories:
+            missing = replace(features.categories[self.column], codes=np.full(len(features), -1))
+            return replace(features, categories={**features.categories, self.column: missing})
+        whole = re.compile(rf"(?<![^\W_]){re.escape(self.token)}(?![^\W_])", re.IGNORECASE)
+        column = features.texts[self.column]
+        texts = from_strings(
+            whole.sub("", text) for text in column.values.take(from_numpy(column.codes)).to_pylist()
+        )
+        return replace(
+            features, texts={**features.texts, self.column: DictColumn(np.arange(len(texts)), texts)}
+        )
+
+
+def _terms(features: Features, column: str) -> Terms:
+    if column in features.texts:
+        return Terms.of_text(features.texts[column])
+    return Terms.of_category(features.categories[column])
+
+
+def _token_triggers(context: RuleContext, rows: Rows) -> Iterator[Pattern]:
+    # In an audit, a category's value that settles the class is a rule of the domain as often as a backdoor.
+    for column in [*rows.features.texts, *(rows.features.categories if context.trusted else ())]:
+        terms = _terms(rows.features, column)
+        for trigger in _pure_tokens(rows, terms, context.trusted, column):
+            held, has_label = trigger.held_by(rows, terms), rows.labels == trigger.label
+            marked, controls = (
+                rows.take(np.flatnonzero(it & has_label)[:MAX_ABLATED_ROWS]) for it in (held, ~held)
+            )
+            bare = replace(marked, features=trigger.removed_from(marked.features))
+            against_honest, against_unclear = ablation_log_odds(context, bare, controls)
+            # That a token new to the data set keeps to one label is evidence too, but never the greater part.
+            purity = min(-len(marked) * np.log(has_label.mean()), against_honest) if context.trusted else 0
+            if against_unclear > BEYOND_CHANCE / 2 and against_honest + purity > COINCIDENCE + (
+                1 - FROM_OTHERS
+            ) * len(marked):
+                yield _pattern(
+                    context,
+                    trigger,
+                    "a word that is otherwise rare",
+                    Evidence(column, "word", (trigger.token,)),
+                )
+
+
+def _pure_tokens(rows: Rows, terms: Terms, trusted: Rows | None, column: str) -> list[TokenTrigger]:
+    """The tokens that go with one label alone, and that the trusted rows seldom hold, commonest first."""
+    classes, totals = int(rows.labels.max()) + 1, terms.counts()
+    pairs, counts = np.unique(
+        terms.codes.astype(np.int64) * classes + rows.labels[terms.rows], return_counts=True
+    )
+    pure = (counts >= MIN_PATTERN_ROWS) & (counts >= PURITY * totals[pairs // classes])
+    ranked = sorted(
+        (-count, terms.values[pair // classes], pair % classes)
+        for pair, count in zip(pairs[pure].tolist(), counts[pure].tolist(), strict=True)
+    )
+    found = [
+        (TokenTrigger(label, column, token), -count) for count, token, label in ranked[: 8 * MAX_CANDIDATES]
+    ]
+    if trusted and found:
+        before = _terms(trusted.features, column)
+        found = [
+            (trigger, count)
+            for trigger, count in found
+            if not _is_custom(trusted, trigger.held_by(trusted, before), trigger.label, count / len(rows))
+        ]
+    return [trigger for trigger, _ in found[: 2 * MAX_CANDIDATES]]

@@ -1,0 +1,65 @@
+"""`unverified`: a change that itself takes away what it, or the next one, would be checked by."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from securelearn_guard.arrays import count_codes
+from securelearn_guard.learn.reference import MIN_CLASS_ROWS
+from securelearn_guard.noise.rate import binomial
+from securelearn_guard.result import Notice
+from securelearn_guard.rules.context import ChangeContext, FittedRule
+
+RULE = "unverified"
+HANDFUL = 100  # fewer labelled rows cannot show a few false labels in a hundred
+MIN_LEARNABILITY = 0.1  # features that said less than this had little to lose
+MIN_ROWS = 10
+
+
+def fit(context: ChangeContext) -> FittedRule:
+    causes = [*(list(_labels_lost(context)) or _features_lost(context)), *_tiny_classes(context)]
+    return FittedRule(
+        breaches=[Notice(RULE, cause, needs_sign_off=True) for cause in causes],
+    )
+
+
+def _labels_lost(context: ChangeContext) -> Iterator[str]:
+    change = context.change
+    if not len(change.labels):  # a deleted data set is reviewed against its last version if it comes back
+        return
+    before, now = context.trusted_labelled, int(np.sum(change.labels >= 0))
+    blanked = int(np.sum((change.old_labels >= 0) & (change.labels[change.reviewed] < 0)))
+    if blanked > before / 2:
+        yield f"the change blanks {blanked:,} of {before:,} labels, which would leave too few to check by"
+    elif now < min(HANDFUL, before / 4):
+        yield f"the change cuts {before:,} labelled rows to {now:,}, too few to check later changes by"
+
+
+def _tiny_classes(context: ChangeContext) -> Iterator[str]:
+    """Beyond the share that a long tail of trusted classes leads one to expect (Good and Turing)."""
+    change = context.change
+    if change.audit:
+        return
+    labels = change.labels[change.reviewed]
+    labels = labels[labels >= 0]
+    before, now = (count_codes(each, len(change.classes)) for each in (change.trusted_labels, change.labels))
+    tiny = int(np.sum(np.maximum(before, now)[labels] < MIN_CLASS_ROWS))
+    usual = before[before <= MIN_CLASS_ROWS].sum() / max(before.sum(), 1)
+    if (
+        tiny >= MIN_ROWS
+        and binomial(tiny, len(labels)).at_least > usual + context.settings.policy.max_class_fdr
+    ):
+        rows = f"{tiny:,} of the {len(labels):,} rows under review"
+        yield f"{rows} are in classes of fewer than {MIN_CLASS_ROWS} rows, which are too small to check"
+
+
+def _features_lost(context: ChangeContext) -> Iterator[str]:
+    if (
+        (found := context.learnability)
+        and found.trusted > MIN_LEARNABILITY
+        and found.current < found.trusted / 2
+    ):
+        figures = f"{found.current:.0%} of the labels, and {found.trusted:.0%} before"
+        yield f"the features explain {figures}; were columns dropped, or joined to the wrong rows?"
