@@ -15,12 +15,12 @@ Hashes = NDArray[np.uint64]
 
 
 def count_codes(codes: Ints, size: int) -> Ints:
-    """How often each of `size` labels or words occurs. A code of -1 is a gap, and is not counted."""
+    """How often each of `size` labels or strings occurs. A code of -1 is missing, and is not counted."""
     return np.bincount(codes + 1, minlength=size + 1)[1:]
 
 
 def finite(numbers: Array) -> Floats:
-    """A copy in which infinities are gaps."""
+    """A copy in which infinities are missing (NaN)."""
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 

@@ -14,17 +14,17 @@ import pyarrow.compute as pc
 from securelearn_guard.arrays import Array, Mask
 
 
-def from_numpy(values: Array, gaps: Mask | None = None) -> pa.Array:
-    """A one-dimensional array of numbers or booleans, with nulls at `gaps`."""
+def from_numpy(values: Array, missing: Mask | None = None) -> pa.Array:
+    """A one-dimensional array of numbers or booleans, with nulls at `missing`."""
     stored = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
     array = pa.Array.from_buffers(
         pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(stored)]
     )
-    return array if gaps is None else with_gaps(array, gaps)
+    return array if missing is None else with_missing(array, missing)
 
 
-def with_gaps(values: pa.Array, gaps: Mask) -> pa.Array:
-    return pc.if_else(from_numpy(gaps), pa.nulls(len(values), values.type), values)
+def with_missing(values: pa.Array, missing: Mask) -> pa.Array:
+    return pc.if_else(from_numpy(missing), pa.nulls(len(values), values.type), values)
 
 
 def from_strings(values: Iterable[str]) -> pa.Array:
@@ -33,16 +33,16 @@ def from_strings(values: Iterable[str]) -> pa.Array:
     return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
 
 
-def to_numpy(values: pa.Array | pa.ChunkedArray, gap: float = 0) -> Array:
-    """Numbers or booleans, with `gap` for nulls. The result may be a read-only view."""
+def to_numpy(values: pa.Array | pa.ChunkedArray, fill: float = 0) -> Array:
+    """Numbers or booleans, with `fill` for nulls. The result may be a read-only view."""
     values = joined(values)
     if pa.types.is_boolean(values.type):
-        return to_numpy(values.cast(pa.uint8()), gap).view(bool)
+        return to_numpy(values.cast(pa.uint8()), fill).view(bool)
     dtype = numpy_type(values.type)
     if len(values) == 0:
         return np.empty(0, dtype)
     stored = np.frombuffer(values.buffers()[1], dtype, len(values), values.offset * dtype.itemsize)
-    return np.where(to_numpy(values.is_valid()), stored, dtype.type(gap)) if values.null_count else stored
+    return np.where(to_numpy(values.is_valid()), stored, dtype.type(fill)) if values.null_count else stored
 
 
 def numpy_type(kind: pa.DataType) -> np.dtype[Any]:

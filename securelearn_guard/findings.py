@@ -75,23 +75,25 @@ def finish(job: Job, comparison: Comparison, first: Judgement, deciding: Judgeme
         sample=first.sample,
         model=first.model,
         current=main.current.version,
-        known=_training_rows(first),
+        training=_training_rows(first),
         trusted=main.trusted,
         shards=main.current.shards,
         run=main.current.run,
-        holdout=comparison.census.holdout(job.held_out),
+        holdout=comparison.current_index.holdout(job.held_out),
         accepted=accepted,
     )
 
 
 def _in_current_rows(judgement: Judgement, main: Change) -> Decision:
     """A view may stand in for the current rows, and may judge only some of those under review."""
-    decision, actual, rows = judgement.decision, judgement.view.actual, judgement.view.change.reviewed
+    decision, stands_for, rows = judgement.decision, judgement.view.stands_for, judgement.view.change.reviewed
     if judgement.view.change is main:
         return decision
     p_mislabelled = np.zeros(len(main.labels))
-    p_mislabelled[rows if actual is None else actual[rows]] = decision.p_mislabelled
-    groups = (each if actual is None else replace(each, rows=actual[each.rows]) for each in decision.groups)
+    p_mislabelled[rows if stands_for is None else stands_for[rows]] = decision.p_mislabelled
+    groups = (
+        each if stands_for is None else replace(each, rows=stands_for[each.rows]) for each in decision.groups
+    )
     return replace(decision, groups=tuple(groups), p_mislabelled=p_mislabelled[main.reviewed])
 
 
@@ -128,7 +130,7 @@ Contrasts = dict[int, tuple[Evidence, ...]]  # by the position of a group
 def _result(
     job: Job, comparison: Comparison, main: DiffView, decision: Decision, contrasts: Contrasts, accepted: Mask
 ) -> FileResult:
-    change, readings = main.change, [summary.reading for summary in comparison.census.summaries]
+    change, readings = main.change, [shard.reading for shard in comparison.current_index.shards]
     counts = count_codes(change.labels, len(change.classes)).tolist()
     notes = dict.fromkeys([*comparison.notes, *(note for reading in readings for note in reading.notes)])
     is_replaced = len(change.removed) == len(change.trusted_labels) > 0
@@ -156,15 +158,15 @@ def _result(
 
 
 def _describe(comparison: Comparison) -> dict[str, str]:
-    summaries = comparison.census.summaries
-    if not summaries:
+    shards = comparison.current_index.shards
+    if not shards:
         return {}
-    reading = summaries[0].reading
+    reading = shards[0].reading
     described = {"format": reading.format, **reading.details}
-    if summaries[0].others:
-        described["left out"] = ", ".join(summaries[0].others)
-    if len(summaries) > 1:
-        described["shards"] = str(len(summaries))
+    if shards[0].others:
+        described["left out"] = ", ".join(shards[0].others)
+    if len(shards) > 1:
+        described["shards"] = str(len(shards))
     return described
 
 

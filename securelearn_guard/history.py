@@ -15,7 +15,7 @@ from securelearn_guard.sources.job import Job, Request
 from securelearn_guard.sources.paths import is_outside, relative
 from securelearn_guard.sources.plan import job_for, plan
 from securelearn_guard.sources.scope import takes
-from securelearn_guard.sources.versions import Versions, home
+from securelearn_guard.sources.versions import Versions, enclosing_disk
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class Step:
+class CommitResult:
     """A commit's results: by itself, and summed with the commits before it."""
 
     commit: Commit
@@ -37,23 +37,23 @@ class Step:
     so_far: FileResult | None  # against the version that the sum starts from; None for that version
 
 
-def all_results(steps: Sequence[Step]) -> list[FileResult]:
+def all_results(steps: Sequence[CommitResult]) -> list[FileResult]:
     """The results that the verdict rests on. A sum that failed counts, though later rows may thin it."""
     return [result for step in steps for result in (step.alone, step.so_far) if result]
 
 
-def history(request: Request, since: str | None, progress: Callable[[str], None]) -> list[Step]:
+def history(request: Request, since: str | None, progress: Callable[[str], None]) -> list[CommitResult]:
     """A step for each commit, oldest first.
 
     `since` is the commit to start after; without it, the first version is audited. The sum starts again after
     a change that was signed off, or it would fail for that change ever after.
     """
-    versions = Versions(request, home(request.files[0]))
+    versions = Versions(request, enclosing_disk(request.files[0]))
     today = job_for(replace(request, no_base=True))
     changes = list(_changes(versions, today, since))[::-1]
     if not changes:
         raise InputError(f"no commit{f' since {since}' if since else ''} has touched {today.path}")
-    steps: list[Step] = []
+    steps: list[CommitResult] = []
     first = None
     for number, (commit, job) in enumerate(changes, 1):
         progress(f"commit {number} of {len(changes)}")
@@ -63,7 +63,7 @@ def history(request: Request, since: str | None, progress: Callable[[str], None]
         elif not first and job.trusted:
             first = replace(job, against=steps[-1].commit.id[:10]) if steps else job
         so_far = _result(_since(first, job)) if first else None
-        steps.append(Step(commit, alone, so_far))
+        steps.append(CommitResult(commit, alone, so_far))
         if so_far and so_far.signed_off is not None:
             first = None
     return steps

@@ -15,8 +15,7 @@ from securelearn_guard.arrays import Ints, Mask, count_codes
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.diff.change import Change, Rows, Sample
 from securelearn_guard.diff.compare import Comparison, DiffView, compare
-from securelearn_guard.diff.hashing import lookup
-from securelearn_guard.diff.sampling import choose
+from securelearn_guard.diff.hashing import choose, lookup
 from securelearn_guard.diff.shards import Shard
 from securelearn_guard.errors import InputError, NoLabelError
 from securelearn_guard.findings import Judgement, finish
@@ -49,7 +48,7 @@ def review(job: Job, scheduler: str | None = None, progress: Progress | None = N
     say(f"reading {job.path}")
     comparison = compare(job, runner(scheduler))
     _require_classes(job, comparison)
-    main, *others = comparison.looks
+    main, *others = comparison.views
     accepted = accepted_rows(job, main)
 
     # 2. Features that were rewritten have nothing to be compared with, so each version is audited by itself.
@@ -80,7 +79,7 @@ def judge(
 ) -> Judgement:
     """Fit on a sample, score every row under review, estimate the share of false labels, and decide."""
     change = view.change
-    accepted = accepted[change.reviewed if view.actual is None else view.actual[change.reviewed]]
+    accepted = accepted[change.reviewed if view.stands_for is None else view.stands_for[change.reviewed]]
 
     # a. Draw bounded samples, and fit the reference model and the noise model on them.
     sample, old_labels, places = _draw_sample(view, settings)
@@ -116,8 +115,8 @@ def judge(
 def _require_classes(job: Job, comparison: Comparison) -> None:
     if not job.shards:
         return
-    classes, label = comparison.looks[0].change.classes, comparison.census.summaries[0].reading.label
-    if not comparison.census.spellings:
+    classes, label = comparison.views[0].change.classes, comparison.current_index.shards[0].reading.label
+    if not comparison.current_index.spellings:
         error = InputError if classes else NoLabelError
         raise error(f'{job.path}: the label "{label}" is empty in every row, so nothing can be checked')
     if len(classes) == 1:
@@ -169,7 +168,7 @@ def _audit_versions(
 
 
 def _change_context(comparison: Comparison, settings: Settings, audits: Audits | None) -> ChangeContext:
-    change = comparison.looks[0].change
+    change = comparison.views[0].change
     if not audits:
         return ChangeContext(
             settings, change, comparison.schema, None, int(np.sum(change.trusted_labels >= 0))
@@ -188,8 +187,10 @@ def _draw_sample(view: DiffView, settings: Settings) -> tuple[Sample, Ints, tupl
     size = max(min(rows, cells // max(len(view.current.views[0].names), 1)), MIN_SAMPLE_ROWS)
     chosen = choose(change.row_hashes[reviewed], change.labels[reviewed], size)
     trusted, trusted_rows = None, chosen[:0]
-    if view.trusted and view.teachers is not None and len(chosen):
-        labels = view.teachers if settings.method == "paper" else _undisputed(view.teachers, change)
+    if view.trusted and view.training_labels is not None and len(chosen):
+        labels = (
+            view.training_labels if settings.method == "paper" else _undisputed(view.training_labels, change)
+        )
         trusted_rows = choose(change.trusted_row_hashes, labels, size)
         trusted = view.trusted.rows(trusted_rows) if len(trusted_rows) else None
     sample = Sample(trusted, view.current.rows(reviewed[chosen]))

@@ -40,7 +40,7 @@ class Review:
     sample: Sample
     model: ReferenceModel | None  # None if there was nothing to review or to learn from
     current: Version
-    known: Version  # fetches `model.training.rows`, to say where a neighbour is
+    training: Version  # fetches `model.training.rows`, to say where a neighbour is
     trusted: Version | None  # in the columns that both versions share, rounded as the current one is
     shards: Sequence[ShardLike]  # of the current version
     run: Runner

@@ -87,16 +87,16 @@ def _file_hashes(file: File) -> Array:
 
 
 def row_hashes(table: Table) -> Array:
-    """The SHA-256 of each row: its columns' names, its numbers, its words, its label and its split.
+    """The SHA-256 of each row: its columns' names, its numbers, its strings, its label and its split.
 
     The 64-bit hashes that match rows are far quicker, but someone could craft other rows that share them.
     """
     features = table.features
-    words = sorted({**features.words, **table.others}.items())
+    strings = sorted({**features.strings, **table.others}.items())
     order = sorted(range(len(features.number_names)), key=features.number_names.__getitem__)
-    names = [table.reading.label, sorted(features.number_names), [name for name, _ in words]]
+    names = [table.reading.label, sorted(features.number_names), [name for name, _ in strings]]
     header = sha256(json.dumps(names).encode()).digest()
-    columns = [(_word_hashes(it), it.codes) for it in (table.labels, *(column for _, column in words))]
+    columns = [(_string_hashes(it), it.codes) for it in (table.labels, *(column for _, column in strings))]
 
     def hash_block(rows: slice) -> Array:
         cells = [
@@ -110,11 +110,11 @@ def row_hashes(table: Table) -> Array:
     return np.concatenate([hash_block(slice(start, start + step)) for start in range(0, len(table), step)])
 
 
-def _word_hashes(column: DictColumn) -> Array:
-    """The bytes of a hash for each distinct word, and last for a missing one."""
+def _string_hashes(column: DictColumn) -> Array:
+    """The bytes of a hash for each distinct string, and last for a missing one."""
     # Git converts the line ends inside a quoted cell too.
-    words = (word.replace("\r\n", "\n").encode() for word in column.values.to_pylist())
-    return _hash_each([*words, b""]).view(np.uint8).reshape(-1, HASH_BYTES)
+    strings = (word.replace("\r\n", "\n").encode() for word in column.values.to_pylist())
+    return _hash_each([*strings, b""]).view(np.uint8).reshape(-1, HASH_BYTES)
 
 
 def _hash_each(contents: Iterable[bytes]) -> Array:

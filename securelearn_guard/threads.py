@@ -13,7 +13,7 @@ Other = TypeVar("Other")
 
 CHUNK_ROWS = 8_192
 CHUNK_CELLS = 2_000_000
-MOST_THREADS = 8  # each holds a chunk's temporary arrays
+MAX_THREADS = 8  # each holds a chunk's temporary arrays
 
 
 def serial_blas() -> AbstractContextManager[object]:
@@ -34,5 +34,5 @@ def in_chunks(work: Callable[[slice], Outcome], rows: int, width: int) -> list[O
     if len(chunks) == 1:
         return [work(chunks[0])]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with serial_blas(), ThreadPoolExecutor(min(cores, MOST_THREADS)) as pool:
+    with serial_blas(), ThreadPoolExecutor(min(cores, MAX_THREADS)) as pool:
         return list(pool.map(work, chunks))

@@ -14,7 +14,7 @@ from securelearn_guard.attempt import decisive
 from securelearn_guard.config.policy_file import as_policy, override
 from securelearn_guard.config.settings import Method, Settings
 from securelearn_guard.errors import InputError
-from securelearn_guard.formats.edits import plan
+from securelearn_guard.formats.edits import plan_edits
 from securelearn_guard.repair import sanitize as repair
 from securelearn_guard.sources.contents import OnDisk
 from securelearn_guard.sources.job import Job, Request, Source
@@ -62,7 +62,7 @@ def sanitize(
     data, y = copy.content, None
     if given:
         table = checked.shards[0].table()
-        data, y = given.edited(table, plan(table, copy.edits))
+        data, y = given.edited(table, plan_edits(table, copy.edits))
     rows = np.append(np.delete(np.arange(copy.rows), copy.edits.drop), copy.edits.copy_from)
     return Repaired(data, y, rows, copy.counts, copy.manifest, report)
 

@@ -17,7 +17,7 @@ from securelearn_guard.arrays import Array, Ints
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.formats import npz, parquet
-from securelearn_guard.formats.edits import Changes
+from securelearn_guard.formats.edits import EditPlan
 from securelearn_guard.formats.io import InMemory
 from securelearn_guard.formats.paths import CONVENTIONAL_LABELS
 from securelearn_guard.formats.sparse import SparseRows
@@ -35,7 +35,7 @@ class Input(ABC):
     def read(self, settings: Settings, like: Reading | None) -> Table: ...
 
     @abstractmethod
-    def edited(self, table: Table, changes: Changes) -> tuple[Any, Any]:
+    def edited(self, table: Table, plan: EditPlan) -> tuple[Any, Any]:
         """The data and `y` with these changes to their table, in the types that were given."""
 
     def source(self, name: str) -> Source:
@@ -100,9 +100,9 @@ class Frame(Input):
     def read(self, settings: Settings, like: Reading | None) -> Table:
         return parquet.read_arrow(self._cells, settings, like)
 
-    def edited(self, table: Table, changes: Changes) -> tuple[Any, Any]:
-        rows, width = changes.sources, len(self._columns)
-        cells = dict(parquet.edited_columns(self._cells, table, changes))
+    def edited(self, table: Table, plan: EditPlan) -> tuple[Any, Any]:
+        rows, width = plan.sources, len(self._columns)
+        cells = dict(parquet.edited_columns(self._cells, table, plan))
         y = None
         if self._y is not None:
             labels = cells.pop(width) if width in cells else self._cells[width].take(rows).combine_chunks()
@@ -201,9 +201,9 @@ class Arrays(Input):
     def read(self, settings: Settings, like: Reading | None) -> Table:
         return npz.read_arrays(self._arrays, settings, like)
 
-    def edited(self, table: Table, changes: Changes) -> tuple[Any, Any]:
-        rows = changes.sources
-        arrays: dict[str, Any] = npz.edited_arrays(self._arrays, table, changes) or {
+    def edited(self, table: Table, plan: EditPlan) -> tuple[Any, Any]:
+        rows = plan.sources
+        arrays: dict[str, Any] = npz.edited_arrays(self._arrays, table, plan) or {
             name: array.take(rows, axis=0) for name, array in self._arrays.items()
         }
         features, labels = arrays["X"], arrays["y"]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from securelearn_guard.arrays import Ints
 from securelearn_guard.errors import GuardError
-from securelearn_guard.explain.html_data import exhibit
+from securelearn_guard.explain.html_data import gather_html_data
 from securelearn_guard.repair.plan import plan_repair
 from securelearn_guard.report import repairs, wording
 from securelearn_guard.report.escape import terminal
@@ -76,8 +76,8 @@ class Report:
         """The whole report, in any of the command's formats."""
         if format not in FORMATS:
             raise GuardError(f"there is no format {format!r}; choose from {', '.join(FORMATS)}")
-        exhibits = {self.details.path: exhibit(self._review)} if format == "html" else {}
-        return render(format, [self.details], Context(exhibits=exhibits))
+        html_data = {self.details.path: gather_html_data(self._review)} if format == "html" else {}
+        return render(format, [self.details], Context(html_data=html_data))
 
     def __bool__(self) -> bool:
         """So that `assert check(...)` is no empty pass."""

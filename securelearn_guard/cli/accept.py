@@ -23,7 +23,7 @@ from securelearn_guard.report.wording import question
 from securelearn_guard.sources.contents import Unavailable
 from securelearn_guard.sources.job import Job, Request
 from securelearn_guard.sources.plan import job_for, plan
-from securelearn_guard.sources.versions import Versions, home
+from securelearn_guard.sources.versions import Versions, enclosing_disk
 
 if TYPE_CHECKING:
     from securelearn_guard.review import Review
@@ -76,7 +76,7 @@ def command(
         raise click.UsageError(
             f"--reason must say how you know that {'it is' if change else 'they are'} right"
         )
-    versions = Versions(options.request, home(file))
+    versions = Versions(options.request, enclosing_disk(file))
     if change:
         return _sign_off(replace(options.request, files=(file,), head=head), reason, versions)
     from securelearn_guard.locate import locate

@@ -29,7 +29,7 @@ from securelearn_guard.result import FileResult
 from securelearn_guard.sources.git import Git
 from securelearn_guard.sources.job import Job, Request
 from securelearn_guard.sources.plan import Plan, may_have_jobs, needs_history, plan
-from securelearn_guard.sources.versions import home
+from securelearn_guard.sources.versions import enclosing_disk
 
 TITLE = "securelearn-guard"
 REPORTS = {"json": "report.json", "markdown": "report.md", "sarif": "report.sarif"}
@@ -109,7 +109,7 @@ def _run(install: Installer) -> Exit:
 
 
 def _check(run: Run, install: Installer) -> None:
-    if not (git := home().git):
+    if not (git := enclosing_disk().git):
         raise VersionError("the workspace holds no git repository; run actions/checkout before this Action")
     os.environ.update(clone.safe_directory(git, os.environ, Path.cwd(), run.scratch / ".gitconfig"))
     os.environ.update(clone.credentials(git, os.environ, run.inputs.token))

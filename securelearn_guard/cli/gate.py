@@ -22,7 +22,7 @@ from securelearn_guard.result import FileResult, Notice
 from securelearn_guard.sources.job import Job, Request
 from securelearn_guard.sources.plan import plan
 from securelearn_guard.sources.select import not_checked
-from securelearn_guard.sources.versions import home
+from securelearn_guard.sources.versions import enclosing_disk
 
 if TYPE_CHECKING:
     from securelearn_guard.explain.html_data import HtmlData
@@ -90,8 +90,8 @@ def run_gate(options: Options, gate: Gate, program: str = Context.program, if_id
     inputs = data + _own_files(options.request)
     _refuse_clashes([target for _, target in gate.reports if target], inputs)
     context = Context(program=program, options=options.words + shard_words(planned.jobs, options.request))
-    results, exhibits = check_jobs(planned.jobs, gate, inputs, context)
-    context = replace(context, exhibits=exhibits)
+    results, html_data = check_jobs(planned.jobs, gate, inputs, context)
+    context = replace(context, html_data=html_data)
     for format, target in gate.reports:
         if target:
             report = render(format, results, context).encode(errors="backslashreplace")
@@ -121,7 +121,7 @@ def shard_words(jobs: Sequence[Job], request: Request) -> tuple[str, ...]:
 
 
 def _own_files(request: Request) -> list[Path]:
-    root = home().root
+    root = enclosing_disk().root
     return [Path(request.config or root / POLICY_FILE), root / ACCEPTED_FILE, *map(Path, request.files)]
 
 
@@ -143,29 +143,29 @@ def check_jobs(
 ) -> tuple[list[FileResult], dict[str, "HtmlData"]]:
     """A result for each job that is training data and, if a report is HTML, what that shows of it."""
     results: list[FileResult] = []
-    exhibits: dict[str, HtmlData] = {}
-    context = replace(context or Context(), exhibits=exhibits)
+    html_data: dict[str, HtmlData] = {}
+    context = replace(context or Context(), html_data=html_data)
     with progress() as tell:
         for job in jobs:
             try:
                 if review := attempt(job, gate.scheduler, tell):
                     review = replace(review, result=_remarked(review.result, job))
                     tell(f"reporting on {job.path}")
-                    exhibits |= _exhibits(review, gate)
+                    html_data |= _html_data(review, gate)
                     # A repair would only undo a change that may be honest.
                     when = "never" if review.result.needs_sign_off else gate.emit
                     results.append(emit(review, when, gate.emit_dir, inputs, context))
             except GuardError as error:
                 results.append(_remarked(FileResult(job.path, "error", job.settings, error=str(error)), job))
-    return results, exhibits
+    return results, html_data
 
 
-def _exhibits(review: "Review", gate: Gate) -> dict[str, "HtmlData"]:
+def _html_data(review: "Review", gate: Gate) -> dict[str, "HtmlData"]:
     if all(format != "html" for format, _ in gate.reports):
         return {}
-    from securelearn_guard.explain.html_data import exhibit
+    from securelearn_guard.explain.html_data import gather_html_data
 
-    return {review.result.path: exhibit(review)}
+    return {review.result.path: gather_html_data(review)}
 
 
 def _remarked(result: FileResult, job: Job) -> FileResult:

@@ -13,7 +13,7 @@ from securelearn_guard.cli.gate import Gate, gate_options, run_gate
 from securelearn_guard.cli.options import Options, examples, shared_options
 from securelearn_guard.report.render import Context
 from securelearn_guard.sources.git import Git, Push, received, sent
-from securelearn_guard.sources.versions import Versions, home
+from securelearn_guard.sources.versions import Versions, enclosing_disk
 
 
 @click.command(
@@ -40,7 +40,7 @@ def command(
     """
     if unknown := [file for file in files if file.startswith("-") and not os.path.lexists(file)]:
         raise click.NoSuchOption(unknown[0])
-    git = Versions(options.request, home()).git
+    git = Versions(options.request, enclosing_disk()).git
     if pre_receive:
         return _check_each(received(git, _updates()), options, replace(gate, emit="never"))
     if pre_push is not None:

@@ -18,7 +18,7 @@ from securelearn_guard.report.wording import rate
 from securelearn_guard.sources.job import Request
 from securelearn_guard.sources.paths import is_outside
 from securelearn_guard.sources.scope import Scope
-from securelearn_guard.sources.versions import Versions, home, own_policy
+from securelearn_guard.sources.versions import Versions, enclosing_disk, own_policy
 
 if TYPE_CHECKING:
     from securelearn_guard.discover import Proposal
@@ -51,7 +51,7 @@ def command(
     """
     if bool(repository) != bool(rev):
         raise click.UsageError("--repository and --rev go together")
-    versions = Versions(Request(overrides={"label": label} if label else {}), home())
+    versions = Versions(Request(overrides={"label": label} if label else {}), enclosing_disk())
     if not versions.disk.git:
         raise VersionError("this folder is not in a git repository; run `git init` first")
     origin = Origin(repository, rev) if repository and rev else Origin.installed()

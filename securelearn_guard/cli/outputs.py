@@ -18,7 +18,7 @@ from securelearn_guard.result import FileResult, Notice
 from securelearn_guard.sources.git import Git, find_root
 from securelearn_guard.sources.job import Source
 from securelearn_guard.sources.paths import is_outside, relative
-from securelearn_guard.sources.versions import home
+from securelearn_guard.sources.versions import enclosing_disk
 
 if TYPE_CHECKING:
     from securelearn_guard.repair.sanitize import Sanitized
@@ -46,7 +46,7 @@ class OutputFolder:
     """The folder for copies, manifests and reports. It records what it writes, and removes nothing else."""
 
     def __init__(self, path: Path | None, inputs: Iterable[Path] = (), root: Path | None = None) -> None:
-        self._root = root or home().root
+        self._root = root or enclosing_disk().root
         self._is_default = path is None
         self._inputs = {file.resolve() for file in inputs}
         self.path = path or Path(relative(self._root / DEFAULT_NAME))
@@ -200,10 +200,10 @@ def _common_place(paths: list[Path]) -> str:
 
 def html_report(review: Review, context: Context) -> bytes:
     """The page that goes with a copy."""
-    from securelearn_guard.explain.html_data import exhibit
+    from securelearn_guard.explain.html_data import gather_html_data
 
-    exhibits = {review.result.path: context.exhibits.get(review.result.path) or exhibit(review)}
-    page = render("html", [review.result], replace(context, exhibits=exhibits))
+    html_data = {review.result.path: context.html_data.get(review.result.path) or gather_html_data(review)}
+    page = render("html", [review.result], replace(context, html_data=html_data))
     return page.encode(errors="backslashreplace")
 
 

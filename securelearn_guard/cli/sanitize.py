@@ -27,7 +27,7 @@ from securelearn_guard.report.render import Context
 from securelearn_guard.result import RepairCounts
 from securelearn_guard.sources.contents import OnDisk
 from securelearn_guard.sources.job import Job, Source
-from securelearn_guard.sources.versions import home
+from securelearn_guard.sources.versions import enclosing_disk
 
 if TYPE_CHECKING:
     from securelearn_guard.repair.sanitize import Sanitized
@@ -98,7 +98,7 @@ def _after_mending(job: Job, manifest: str) -> dict[str, list[str]]:
     file = f"./{path}" if path.startswith("-") else path
     if any(source.store == "dvc" for source in job.trusted or ()):
         steps["record the mended data"] = ["dvc", "add", file]
-    elif home(path).git:
+    elif enclosing_disk(path).git:
         steps["stage the mended data"] = ["git", "add", file]
     steps["undo this"] = [Context.program, "sanitize", file, "--undo", manifest, "--in-place"]
     return steps

@@ -15,9 +15,9 @@ from securelearn_guard.arrays import Floats, Ints
 from securelearn_guard.arrow import matches
 from securelearn_guard.diff.columns import Alignment, kinds
 from securelearn_guard.diff.hashing import canonical
-from securelearn_guard.diff.rewrites import Column, ColumnPair, Vocabulary
-from securelearn_guard.diff.shards import Side
-from securelearn_guard.diff.view import View, stack_words
+from securelearn_guard.diff.rewrites import CodedColumn, ColumnPair, Vocabulary
+from securelearn_guard.diff.shards import AlignedVersion
+from securelearn_guard.diff.view import View, concat_strings
 from securelearn_guard.formats.table import Features
 
 MAX_COLUMNS = 2_000  # of a wider table, this many are studied, evenly spread
@@ -50,22 +50,22 @@ def find_lineages(alignment: Alignment) -> list[Lineage]:
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
+class RowSubset:
     """Some rows of a version, in all of its own columns."""
 
-    side: Side
+    version: AlignedVersion
     columns: View
     rows: Ints
 
     def load(self, names: set[str]) -> _Cells:
         view = self.columns.only(names)
-        return _Cells(replace(self.side, views=[view] * len(self.side.files)).rows(self.rows).features)
+        return _Cells(replace(self.version, views=[view] * len(self.version.files)).rows(self.rows).features)
 
 
 class ColumnPairs:
     """The pairs of columns, which are read a block at a time if they are too many to hold."""
 
-    def __init__(self, alignment: Alignment, current: Selection, trusted: Selection) -> None:
+    def __init__(self, alignment: Alignment, current: RowSubset, trusted: RowSubset) -> None:
         self._current, self._trusted, self._shared = current, trusted, set(alignment.current.names)
         lineages = find_lineages(alignment)
         self._lineages = _spread(lineages, MAX_COLUMNS)
@@ -98,7 +98,7 @@ class ColumnPairs:
         return [pair for pair in pairs if pair]
 
 
-def own_columns(selection: Selection, rows: Ints) -> list[Column]:
+def own_columns(selection: RowSubset, rows: Ints) -> list[CodedColumn]:
     """Some of the columns of a few of the selected rows, whatever the other version has."""
     names = _spread(selection.columns.names, MAX_COLUMNS // 4)
     cells = replace(selection, rows=selection.rows[rows]).load(set(names))
@@ -114,29 +114,29 @@ class _Cells:
     """A version's features, by the name of the column."""
 
     def __init__(self, features: Features) -> None:
-        self.words, self.kinds = features.words, kinds(features)
+        self.strings, self.kinds = features.strings, kinds(features)
         self._numbers = dict(
             zip(features.number_names, np.asfortranarray(np.asarray(features.numbers)).T, strict=True)
         )
 
-    def column(self, name: str) -> Column:
+    def column(self, name: str) -> CodedColumn:
         if name in self._numbers:
-            return Column(canonical(self._numbers[name]), "number")
-        words = self.words[name]
-        return Column(_as_floats(words.codes), self.kinds[name], Vocabulary(words.values))
+            return CodedColumn(canonical(self._numbers[name]), "number")
+        strings = self.strings[name]
+        return CodedColumn(_as_floats(strings.codes), self.kinds[name], Vocabulary(strings.values))
 
-    def one_hot(self, names: Sequence[str]) -> Column | None:
+    def one_hot(self, names: Sequence[str]) -> CodedColumn | None:
         """The category that these columns encode; None unless each holds only 0 and 1, or false and true."""
         codes, is_binary = np.zeros(1), []
         for position, name in enumerate(names, 1):
             values = self.column(name).values
-            if name in self.words:
-                words = self.words[name]
-                is_on, is_off = (matches(words.values, it) for it in ("(?i)true|1", "(?i)false|0"))
-                values = np.append(np.where(is_on | is_off, is_on, np.nan), np.nan)[words.codes]
+            if name in self.strings:
+                strings = self.strings[name]
+                is_on, is_off = (matches(strings.values, it) for it in ("(?i)true|1", "(?i)false|0"))
+                values = np.append(np.where(is_on | is_off, is_on, np.nan), np.nan)[strings.codes]
             codes = codes + position * values
             is_binary.append(np.isin(values, (0, 1)).mean())
-        return Column(codes, "category") if min(is_binary) > 0.5 else None
+        return CodedColumn(codes, "category") if min(is_binary) > 0.5 else None
 
 
 def _pair(
@@ -147,9 +147,12 @@ def _pair(
     if after is None or (not shared and any(np.isnan(each.values).all() for each in (after, before))):
         return None
     if after.vocabulary and before.vocabulary:
-        both = stack_words([current.words[name], trusted.words[source]])
+        both = concat_strings([current.strings[name], trusted.strings[source]])
         vocabulary, codes = Vocabulary(both.values), np.split(_as_floats(both.codes), [len(after.values)])
-        after, before = Column(codes[0], after.kind, vocabulary), Column(codes[1], before.kind, vocabulary)
+        after, before = (
+            CodedColumn(codes[0], after.kind, vocabulary),
+            CodedColumn(codes[1], before.kind, vocabulary),
+        )
     return ColumnPair(names, after, before, shared)
 
 

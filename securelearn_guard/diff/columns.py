@@ -8,14 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from securelearn_guard.arrays import Floats, Hashes
-from securelearn_guard.diff.hashing import ODD, canonical, fingerprint, hash_words
-from securelearn_guard.diff.pairs import Pairs, common
+from securelearn_guard.diff.hashing import ODD, Pairs, canonical, common, fingerprint, hash_string_column
 from securelearn_guard.diff.view import View, is_array
 from securelearn_guard.formats.table import Features, Table
 
 QUANTILES = np.linspace(0.02, 0.98, 25)
 ALIKE = 0.3  # the most that the profiles of one column differ by, once rows were added or removed
-RIVALS = 4  # how many of the columns with the nearest profiles are compared value by value
+MAX_CANDIDATES = 4  # how many of the columns with the nearest profiles are compared value by value
 
 
 @np.errstate(all="ignore")  # cells may be as large as a float can be
@@ -35,11 +34,14 @@ def find_renamed(
     for position, name in enumerate(new):
         distances = np.abs(profiles - _profile(current, name)).sum(axis=1) / scales
         distances[old_kinds != kind_of[name]] = np.inf
-        rivals = {*np.argsort(distances, kind="stable")[:RIVALS].tolist(), min(position, len(old) - 1)}
-        for rival in (each for each in rivals if distances[each] <= ALIKE):
-            overlap = len(common(cells(current, name), cells(trusted, old[rival]))[0])
+        nearest = {
+            *np.argsort(distances, kind="stable")[:MAX_CANDIDATES].tolist(),
+            min(position, len(old) - 1),
+        }
+        for other in (each for each in nearest if distances[each] <= ALIKE):
+            overlap = len(common(cells(current, name), cells(trusted, old[other]))[0])
             if overlap or kind_of[name] != "category":
-                candidates.append((-overlap, distances[rival], abs(rival - position), name, old[rival]))
+                candidates.append((-overlap, distances[other], abs(other - position), name, old[other]))
     renamed: dict[str, str] = {}
     taken = set()
     for *_, name, rival_name in sorted(candidates):
@@ -55,8 +57,8 @@ def kinds(features: Features) -> dict[str, str]:
 
 
 def cells(features: Features, name: str) -> Hashes:
-    if name in features.words:
-        return hash_words(features.words[name], ODD)
+    if name in features.strings:
+        return hash_string_column(features.strings[name], ODD)
     return canonical(features.numbers[:, features.number_names.index(name)]).view(np.uint64)
 
 
@@ -167,4 +169,4 @@ def empty_columns(features: Features) -> set[str]:
     """The columns in which every cell is missing."""
     suspects = np.flatnonzero(np.isnan(features.numbers[:100]).all(axis=0))
     empty = {features.number_names[each] for each in suspects if np.isnan(features.numbers[:, each]).all()}
-    return empty | {name for name, column in features.words.items() if (column.codes < 0).all()}
+    return empty | {name for name, column in features.strings.items() if (column.codes < 0).all()}

@@ -16,8 +16,8 @@ from securelearn_guard.diff.classes import find_classes, keeps_order
 from securelearn_guard.diff.columns import align
 from securelearn_guard.diff.matching import Match, match
 from securelearn_guard.diff.shards import (
+    AlignedVersion,
     File,
-    Side,
     Version,
     VersionIndex,
     index_version,
@@ -42,18 +42,18 @@ class DiffView:
     """A change as seen in one set of columns. A change passes only if each of its views does."""
 
     change: Change
-    current: Side
+    current: AlignedVersion
     trusted: Version | None = None
-    teachers: Ints | None = None  # the trusted rows' labels, with -1 for those that cannot be learnt from
-    actual: Ints | None = None  # if `current` is a stand-in, the current row that each of its rows stands for
+    training_labels: Ints | None = None  # of the trusted rows; -1 for those that cannot be learnt from
+    stands_for: Ints | None = None  # if `current` is a stand-in, the current row behind each of its rows
 
 
 @dataclass(frozen=True)
 class Comparison:
     """What a change did to a data set's rows, columns and classes."""
 
-    census: VersionIndex  # of the current version
-    looks: list[DiffView]  # the first is the one that reports and repair go by
+    current_index: VersionIndex  # of the current version
+    views: list[DiffView]  # the first is the one that reports and repair go by
     schema: Schema
     notes: tuple[str, ...] = ()
     # Trusted feature columns were lost, emptied, retyped or rewritten, or the versions could not be matched.
@@ -64,14 +64,14 @@ class Comparison:
         """Audit views of the current and the trusted version, each in its own columns and classes."""
         if self.trusted_index is None:
             return None
-        run = self.looks[0].current.run
-        return _whole_view(self.census, run), _whole_view(self.trusted_index, run)
+        run = self.views[0].current.run
+        return _whole_view(self.current_index, run), _whole_view(self.trusted_index, run)
 
 
 def compare(job: Job, run: Runner) -> Comparison:
     """Read a job's versions and match their rows."""
     comparison = _compare(job, run)
-    with_rows = {file.source.path for file in comparison.census.files}
+    with_rows = {file.source.path for file in comparison.current_index.files}
     if empty := [source.path for source in job.shards if source.path not in with_rows]:
         note = f"skipped {counted(len(empty), 'shard')} with no rows: {first_of(empty[:3], len(empty))}"
         return replace(comparison, notes=(*comparison.notes, note))
@@ -97,7 +97,7 @@ def _compare(job: Job, run: Runner) -> Comparison:
     for label in _former_labels(fault, current):
         with suppress(InputError):
             found = _review(job, open_trusted(job.trusted, replace(settings, label=label)), run)
-            if _keeps_classes(found.looks[0].change):
+            if _keeps_classes(found.views[0].change):
                 note = f"the trusted version has the label under another name, {quoted(label)}"
                 return replace(found, notes=(note, *found.notes))
     # Or a broken version, once committed, would block its own repair.
@@ -152,7 +152,7 @@ def _share_classes_or_rows(found: Match) -> bool:
 def _audit(files: list[File], run: Runner, cause: str | None = None, view: View | None = None) -> Comparison:
     index = index_version(files, view or View.of(files[0].table()), run)
     classes = find_classes(index.spellings, Counter())
-    views = [_audit_view(classes.names, index.side(classes.current, run))]
+    views = [_audit_view(classes.names, index.aligned(classes.current, run))]
     notes = (f"every row was audited, as the trusted version is no guide: {cause}",) if cause else ()
     return Comparison(index, views, Schema(index.spellings), notes)
 
@@ -160,7 +160,7 @@ def _audit(files: list[File], run: Runner, cause: str | None = None, view: View 
 def _deletion(trusted: list[File], run: Runner) -> Comparison:
     index = index_version(trusted, View(), run)
     classes = find_classes(Counter(), index.spellings)
-    nothing, before = NO_FILES.side({}, run), index.side(classes.trusted, run)
+    nothing, before = NO_FILES.aligned({}, run), index.aligned(classes.trusted, run)
     view = _view(classes.names, nothing, before, NO_ROWS, NO_ROWS, np.arange(len(before.labels)))
     return Comparison(NO_FILES, [view], Schema({}))
 
@@ -210,7 +210,12 @@ def _review_views(found: Match) -> Iterator[DiffView]:
 
 
 def _view(
-    classes: tuple[str, ...], current: Side, trusted: Side, reviewed: Ints, origins: Ints, removed: Ints
+    classes: tuple[str, ...],
+    current: AlignedVersion,
+    trusted: AlignedVersion,
+    reviewed: Ints,
+    origins: Ints,
+    removed: Ints,
 ) -> DiffView:
     change = Change(
         audit=False,
@@ -226,7 +231,7 @@ def _view(
     return DiffView(change, current, trusted.version, trusted.labels)
 
 
-def _audit_view(classes: tuple[str, ...], current: Side, rows: Ints | None = None) -> DiffView:
+def _audit_view(classes: tuple[str, ...], current: AlignedVersion, rows: Ints | None = None) -> DiffView:
     labels, row_hashes = current.labels, current.row_hashes
     rows = np.arange(len(labels), dtype=np.int32) if rows is None else rows
     origins = np.broadcast_to(-1, len(rows))
@@ -236,17 +241,17 @@ def _audit_view(classes: tuple[str, ...], current: Side, rows: Ints | None = Non
 
 def _whole_view(index: VersionIndex, run: Runner) -> DiffView:
     classes = find_classes(index.spellings, Counter())
-    return _audit_view(classes.names, index.side(classes.current, run).viewed(index.columns))
+    return _audit_view(classes.names, index.aligned(classes.current, run).viewed(index.columns))
 
 
 def _in_current_columns(shared: DiffView, found: Match, columns: View) -> DiffView:
     """Learn from the unedited rows that both versions have, with current features and trusted labels."""
     current, trusted, pairs = found.current.viewed(columns), found.trusted, found.origins.pairs
     rows, origins = pairs.linked()
-    partners, teachers = np.zeros(len(trusted.labels), np.intp), np.full_like(trusted.labels, -1)
+    partners, training_labels = np.zeros(len(trusted.labels), np.intp), np.full_like(trusted.labels, -1)
     partners[origins] = rows
     unedited = origins[found.origins.same[rows]]
-    teachers[unedited] = trusted.labels[unedited]
+    training_labels[unedited] = trusted.labels[unedited]
     row_hashes = np.where(pairs.taken, current.row_hashes[partners], trusted.row_hashes)
 
     def fetch(wanted: Ints) -> Rows:
@@ -255,7 +260,7 @@ def _in_current_columns(shared: DiffView, found: Match, columns: View) -> DiffVi
     change = replace(
         shared.change, row_hashes=current.row_hashes, trusted_row_hashes=row_hashes, recomputed=True
     )
-    return DiffView(change, current, Version(fetch, trusted.places), teachers)
+    return DiffView(change, current, Version(fetch, trusted.places), training_labels)
 
 
 def _in_trusted_columns(shared: DiffView, found: Match) -> Iterator[DiffView]:
@@ -266,8 +271,8 @@ def _in_trusted_columns(shared: DiffView, found: Match) -> Iterator[DiffView]:
         return
     trusted = found.trusted.viewed(found.trusted_index.columns)
     rows, origins = change.reviewed[moved], change.origins[moved]
-    labels, actual = trusted.labels.copy(), np.full(len(trusted.labels), -1)
-    labels[origins], actual[origins] = change.labels[rows], rows
+    labels, stands_for = trusted.labels.copy(), np.full(len(trusted.labels), -1)
+    labels[origins], stands_for[origins] = change.labels[rows], rows
     origins = np.sort(origins)
     view = _view(change.classes, replace(trusted, labels=labels), trusted, origins, origins, NO_ROWS)
-    yield replace(view, actual=actual)
+    yield replace(view, stands_for=stands_for)

@@ -25,8 +25,8 @@ from securelearn_guard.diff.shards import fingerprint_in
 from securelearn_guard.diff.view import View, decode, is_array
 from securelearn_guard.formats.table import Table, normalize_label
 
-MOST_COLUMNS = 1_000  # more are not listed, to keep the line short
-MOST_GUESSES = 24  # at which new name is which old one; enough for every order of four
+MAX_COLUMNS = 1_000  # more are not listed, to keep the line short
+MAX_GUESSES = 24  # at which new name is which old one; enough for every order of four
 PROBES = 16
 
 ROW = re.compile(r"row:([0-9a-f]{8}):(\w+):(\w+):([01]):([0-9a-f]{8}|):(\w*)")
@@ -61,7 +61,7 @@ def digest_rows(table: Table, rows: Ints, key: Sequence[str]) -> tuple[str, list
         all_tags = _key_tags(table, key)
         key_tags, keys = [f"{tag:08x}" for tag in all_tags[rows].tolist()], _keys(table, rows, key)
         probes = "".join(_probes(table, _unique(all_tags)[:PROBES], all_tags, list(naming), naming))
-    body = f"{''.join(naming) if len(naming) <= MOST_COLUMNS else ''}:{probes}"
+    body = f"{''.join(naming) if len(naming) <= MAX_COLUMNS else ''}:{probes}"
     name, view = short_hash([body])[:12], _view(table, naming)
     tags, values = tags_of(fingerprint(view(table.features, rows))).tolist(), _values(table, rows, view)
     far = _is_far(table, rows, table.features.names).tolist()
@@ -153,7 +153,7 @@ class _Matcher:
         new = [column for name, column in self._naming.items() if name not in kept]
         if len(new) < len(lost):
             yield kept
-        orders = islice(chain(combinations(new, len(lost)), permutations(new, len(lost))), MOST_GUESSES + 1)
+        orders = islice(chain(combinations(new, len(lost)), permutations(new, len(lost))), MAX_GUESSES + 1)
         for order in dict.fromkeys(orders):
             yield kept | dict(zip(lost, order, strict=True))
 
@@ -187,9 +187,9 @@ def _labels(table: Table, rows: Ints) -> list[str | None]:
 
 def _values(table: Table, rows: Ints, view: View) -> list[str]:
     features = view(table.features, rows)
-    words = [decode(features.words[name]) for name in sorted(features.words)]
+    strings = [decode(features.strings[name]) for name in sorted(features.strings)]
     numbers = canonical(features.numbers).astype("<f8")
-    cells = zip(_labels(table, rows), *words, strict=True)
+    cells = zip(_labels(table, rows), *strings, strict=True)
     return [short_hash(list(row), numbers[position].tobytes()) for position, row in enumerate(cells)]
 
 

@@ -38,15 +38,15 @@ class Digest(NamedTuple):
 
 def digest_rows(table: Table, rows: Ints, key: Sequence[str]) -> list[str]:
     features = View.of(table)(table.features, rows)
-    columns = [decode(words) for words in (*features.categories.values(), *features.texts.values())]
+    columns = [decode(strings) for strings in (*features.categories.values(), *features.texts.values())]
     keys = [decode(table.others[name].take(rows)) for name in sorted(key)]
     tags, key_tags = tags_of(fingerprint(features)).tolist(), _key_tags(table, rows, key).tolist()
     digests = []
     for row, spelling in enumerate(decode(table.labels.take(rows))):
-        label, words = spelling and normalize_label(spelling), [column[row] for column in columns]
+        label, strings = spelling and normalize_label(spelling), [column[row] for column in columns]
         numbers = canonical(features.numbers[row]).astype("<f8")
-        halves = short_hash([label, *words[::2]], numbers[::2].tobytes()) + short_hash(
-            [label, *words[1::2]], numbers[1::2].tobytes()
+        halves = short_hash([label, *strings[::2]], numbers[::2].tobytes()) + short_hash(
+            [label, *strings[1::2]], numbers[1::2].tobytes()
         )
         by_key = f"{key_tags[row]:08x}{short_hash([label, *(each[row] for each in keys)])}" if key else ""
         digests.append(f"{tags[row]:08x}{halves}{by_key}")
@@ -84,8 +84,8 @@ def find_accepted(
     return same, moved
 
 
-def short_hash(words: list[str | None], numbers: bytes = b"") -> str:
-    return hashlib.sha256(json.dumps(words).encode() + numbers).hexdigest()[:24]
+def short_hash(strings: list[str | None], numbers: bytes = b"") -> str:
+    return hashlib.sha256(json.dumps(strings).encode() + numbers).hexdigest()[:24]
 
 
 def tags_of(hashes: Hashes) -> Hashes:

@@ -1,9 +1,9 @@
-"""64-bit hashes of rows, from parsed values. Accepted rows are stored with them, so they must not change."""
+"""64-bit hashes of rows, from parsed values, and pairing and sampling rows by them."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
@@ -13,6 +13,8 @@ import pyarrow as pa
 from securelearn_guard.arrays import Array, Hashes, Ints
 from securelearn_guard.formats.sparse import SparseRows
 from securelearn_guard.formats.table import DictColumn, Features
+
+# Hashing. Accepted rows are stored with these hashes, so they must not change.
 
 
 def pair(row_hashes: Hashes, labels: Ints) -> Hashes:
@@ -73,18 +75,18 @@ def canonical(numbers: Array) -> Array:
 def fingerprint(features: Features, salt: int = 0) -> Hashes:
     """A hash of each row. Without a secret salt, someone can make up a row to match a given hash."""
     total = _hash_numbers(features.numbers, _seeds(features.number_names, salt))
-    return total + hash_columns(features.words, len(features), salt)
+    return total + hash_columns(features.strings, len(features), salt)
 
 
 def hash_columns(columns: Mapping[str, DictColumn], rows: int, salt: int = 0) -> Hashes:
     total = np.zeros(rows, np.uint64)
-    for name, words in columns.items():
-        total += hash_words(words, seed(name, salt))
+    for name, column in columns.items():
+        total += hash_string_column(column, seed(name, salt))
     return total
 
 
-def hash_words(words: DictColumn, start: np.uint64) -> Hashes:
-    return mix(np.append(_hash_strings(words.values, start), start))[words.codes]
+def hash_string_column(column: DictColumn, start: np.uint64) -> Hashes:
+    return mix(np.append(_hash_strings(column.values, start), start))[column.codes]
 
 
 @lru_cache(maxsize=4)
@@ -123,3 +125,123 @@ def _hash_runs(letters: Array, offsets: Array, start: np.uint64) -> Hashes:
     cells = (positions << 8 | letters[offsets[0] : offsets[-1]]).view(np.uint64) * ODD + start
     sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mix(cells))])
     return np.diff(sums[offsets - offsets[0]])
+
+
+# Pairing current rows with trusted rows, one to one, as multisets
+
+PART_ROWS = 1_000_000  # sorted at a time, which bounds the temporary arrays
+
+
+def distinct(hashes: Hashes) -> Hashes:
+    """Give the second and later copies of a hash new ones, the same in whichever array they are."""
+    ordered = np.sort(hashes)
+    repeats = ordered[1:] == ordered[:-1]
+    if not repeats.any():
+        return hashes
+    # Two quick sorts, the second by run and position, take far less time than one stable sort.
+    order = np.argsort(hashes)
+    firsts = np.maximum.accumulate(np.where(np.append(False, repeats), 0, np.arange(len(hashes))))
+    order = np.sort(firsts << 32 | order) & 0xFFFFFFFF
+    copies = np.empty(len(hashes), np.uint64)
+    copies[order] = np.arange(len(hashes)) - firsts
+    return hashes + mix(copies * ODD)
+
+
+def common(left: Hashes, right: Hashes) -> tuple[Ints, Ints]:
+    """The positions of what both multisets hold. Equal hashes pair up in order."""
+    if not len(left) or not len(right):
+        return np.empty(0, np.intp), np.empty(0, np.intp)
+    if (parts := max(len(left), len(right)) // PART_ROWS) < 2:
+        return _common(left, right)
+    left_parts, right_parts = (
+        (mix(each.copy()) % np.uint64(parts)).astype(np.uint16) for each in (left, right)
+    )
+    found = []
+    for part in range(parts):
+        rows, others = np.flatnonzero(left_parts == part), np.flatnonzero(right_parts == part)
+        if len(rows) and len(others):
+            first, second = _common(left[rows], right[others])
+            found.append(np.array([rows[first], others[second]], np.int32))
+    first, second = np.concatenate([np.empty((2, 0), np.int32), *found], axis=1)
+    return first, second
+
+
+def _common(left: Hashes, right: Hashes) -> tuple[Ints, Ints]:
+    left, right = distinct(left), distinct(right)
+    left_order, right_order = np.argsort(left), np.argsort(right)
+    found = np.searchsorted(right[right_order], left[left_order])
+    partners = right_order[np.minimum(found, len(right) - 1, out=found)]
+    equal = right[partners] == left[left_order]
+    return left_order[equal], partners[equal]
+
+
+class Pairs:
+    """A matching that grows, from the surest evidence to the weakest."""
+
+    def __init__(self, current: int, trusted: int) -> None:
+        self.origins = np.full(current, -1, np.int32)
+        self.taken = np.zeros(trusted, bool)
+
+    def __len__(self) -> int:
+        return int(np.count_nonzero(self.taken))
+
+    def link(self, current: Ints, trusted: Ints) -> None:
+        self.origins[current] = trusted
+        self.taken[trusted] = True
+
+    def linked(self) -> tuple[Ints, Ints]:
+        rows = np.flatnonzero(self.origins >= 0)
+        return rows, self.origins[rows]
+
+    def free(self) -> tuple[Ints, Ints]:
+        return np.flatnonzero(self.origins < 0), np.flatnonzero(~self.taken)
+
+    def join(self, current: Sequence[Array], trusted: Sequence[Array]) -> Pairs:
+        """Pair free rows that agree in all of these arrays. Position breaks ties."""
+        size = min(len(self.origins), len(self.taken))
+        in_place = (self.origins[:size] < 0) & ~self.taken[:size]
+        for left, right in zip(current, trusted, strict=True):
+            in_place &= left[:size] == right[:size]
+        rows = np.flatnonzero(in_place)
+        self.link(rows, rows)
+        added, removed = self.free()
+        left, right = common(
+            combine(part[added] for part in current), combine(part[removed] for part in trusted)
+        )
+        self.link(added[left], removed[right])
+        return self
+
+
+# Bounded samples, chosen by hash so that the order of the rows changes nothing
+
+CLASS_FLOOR = 100  # rows that a small class is topped up to, as long as that at most doubles the sample
+
+
+def choose(row_hashes: Hashes, labels: Ints, size: int) -> Ints:
+    """Positions of `size` labelled rows, and more from small classes, in the order of their hashes."""
+    rows = np.flatnonzero(labels >= 0)
+    labels = labels[rows]
+    ranks = _ranks(combine([row_hashes[rows], labels]))
+    if len(rows) > size:
+        kept = _top_up(ranks, labels, size)
+        rows, ranks = rows[kept], ranks[kept]
+    return rows[np.argsort(ranks)]
+
+
+def _ranks(hashes: Hashes) -> Hashes:
+    # Each copy of a row has a draw of its own. Every draw depends on all the rows, so that the author
+    # of a change cannot shape a row to land in the sample or out of it.
+    hashes = distinct(hashes)
+    return mix(hashes ^ seed(np.sort(hashes).tobytes()))
+
+
+def _top_up(ranks: Hashes, labels: Ints, size: int) -> Ints:
+    kept = ranks < np.partition(ranks, size)[size]
+    counts = np.bincount(labels)
+    floor = min(CLASS_FLOOR, max(2, size // int(np.count_nonzero(counts))))
+    short = np.bincount(labels[kept], minlength=len(counts)) < np.minimum(counts, floor)
+    rows = np.flatnonzero(short[labels])
+    rows = rows[np.lexsort((ranks[rows], labels[rows]))]
+    places = np.arange(len(rows)) - np.searchsorted(labels[rows], labels[rows])
+    kept[rows[places < floor]] = True
+    return np.flatnonzero(kept)

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from securelearn_guard.arrays import Floats, Hashes, Ints, first_rows
-from securelearn_guard.diff.hashing import ODD, canonical, mix, occurrences
-from securelearn_guard.diff.pairs import Pairs, common
+from securelearn_guard.diff.hashing import ODD, Pairs, canonical, common, mix, occurrences
 from securelearn_guard.diff.rewrites import (
     MIN_ROWS,
     NEARLY_ALL,
     SAMPLE_ROWS,
-    Column,
+    CodedColumn,
     ColumnPair,
     ranks,
     rotated_within,
@@ -197,13 +196,13 @@ def _as_it_is(pair: ColumnPair) -> tuple[Floats, Floats, bool]:
     return current, with_imputed(current, pair.trusted.normalized), pair.numeric
 
 
-def _sort_order(column: Column) -> Floats:
+def _sort_order(column: CodedColumn) -> Floats:
     """A missing cell comes first, where encoders put it: as -1, or with no column hot."""
     order = column.look_up(column.vocabulary.order) if column.vocabulary else column.values
     return np.where(np.isnan(order), -np.inf, order)
 
 
-def _frequency(column: Column) -> Floats:
+def _frequency(column: CodedColumn) -> Floats:
     _, groups, counts = np.unique(column.values, return_inverse=True, return_counts=True)
     return counts[groups] + ranks(_sort_order(column))
 
@@ -266,7 +265,10 @@ def label_agreement(labels: Ints, trusted_labels: Ints) -> float:
 
 
 def neighbours_agree(
-    current: Sequence[Column], later: Sequence[Column], trusted: Sequence[Column], classes: Ints
+    current: Sequence[CodedColumn],
+    later: Sequence[CodedColumn],
+    trusted: Sequence[CodedColumn],
+    classes: Ints,
 ) -> bool:
     """Whether the nearest row of a class in the trusted columns is also near in the current ones.
 
@@ -288,7 +290,7 @@ def neighbours_agree(
     return all(each.mean() > MIN_ROWS * each.std() / np.sqrt(len(rows)) for each in gains)  # standard errors
 
 
-def _distances(columns: Sequence[Column]) -> Floats:
+def _distances(columns: Sequence[CodedColumn]) -> Floats:
     """Squared, between ranks. Two categories are as far apart as two ranks are on average."""
     numbers = np.array([ranks(each.magnitudes) for each in columns if each.kind != "category"], ndmin=2)
     total = np.zeros((len(columns[0].values),) * 2)

@@ -17,22 +17,29 @@ import numpy as np
 from securelearn_guard.arrays import Floats, Hashes, Ints, Mask, first_rows
 from securelearn_guard.diff import linkage
 from securelearn_guard.diff.classes import Classes, find_classes, find_renames
-from securelearn_guard.diff.column_pairs import ColumnPairs, Selection, own_columns
+from securelearn_guard.diff.column_pairs import ColumnPairs, RowSubset, own_columns
 from securelearn_guard.diff.columns import Alignment
+from securelearn_guard.diff.hashing import Pairs
 from securelearn_guard.diff.linkage import Encoding, Links
-from securelearn_guard.diff.pairs import Pairs
 from securelearn_guard.diff.rewrites import (
     MIN_ROWS,
     NEARLY_ALL,
     SAMPLE_ROWS,
-    Scope,
+    ChangeExtent,
     depends,
     find_edits,
     sample_of,
     translate,
     with_imputed,
 )
-from securelearn_guard.diff.shards import KEY, File, RowIdentities, Side, VersionIndex, index_version
+from securelearn_guard.diff.shards import (
+    KEY,
+    AlignedVersion,
+    File,
+    RowIdentities,
+    VersionIndex,
+    index_version,
+)
 from securelearn_guard.runner import Runner
 
 MAX_ROUNDS = 5  # each round's new pairs may show what became of values that no earlier pair had
@@ -57,8 +64,8 @@ class Match:
     current_index: VersionIndex
     trusted_index: VersionIndex
     classes: Classes
-    current: Side
-    trusted: Side
+    current: AlignedVersion
+    trusted: AlignedVersion
     origins: Origins
 
 
@@ -69,13 +76,13 @@ def match(current: list[File], trusted: list[File], alignment: Alignment, run: R
     trusted_index = index_version(trusted, alignment.trusted, run, salt, index)
 
     def match_as(classes: Classes) -> Match:
-        after, before = index.side(classes.current, run), trusted_index.side(classes.trusted, run)
+        after, before = index.aligned(classes.current, run), trusted_index.aligned(classes.trusted, run)
         identities = index.identities(after), trusted_index.identities(before)
         pairs, ids = _pair_equal_rows(alignment, after, before, *identities)
         origins = Origins(pairs, pairs.origins >= 0)
         if alignment.replaces_columns or all(map(len, pairs.free())):
             columns = index.columns, trusted_index.columns
-            selections = map(Selection, (after, before), columns, _rows_to_study(alignment, pairs, before))
+            selections = map(RowSubset, (after, before), columns, _rows_to_study(alignment, pairs, before))
             with np.errstate(all="ignore"):  # cells may be infinite, or as large as a float can be
                 origins = RewriteMatcher(alignment, pairs, ids, identities, *selections).origins()
         return Match(alignment, index, trusted_index, classes, after, before, origins)
@@ -91,7 +98,11 @@ def match(current: list[File], trusted: list[File], alignment: Alignment, run: R
 
 
 def _pair_equal_rows(
-    alignment: Alignment, after: Side, before: Side, current: RowIdentities, trusted: RowIdentities
+    alignment: Alignment,
+    after: AlignedVersion,
+    before: AlignedVersion,
+    current: RowIdentities,
+    trusted: RowIdentities,
 ) -> tuple[Pairs, list[str]]:
     """Pair rows that are equal in the shared columns, and name the IDs that were not renumbered."""
     start, names = Pairs(len(current.labels), len(trusted.labels)), sorted(current.ids.keys() & trusted.ids)
@@ -117,7 +128,7 @@ def _pair_equal_rows(
     return best, steady
 
 
-def _rows_to_study(alignment: Alignment, pairs: Pairs, trusted: Side) -> tuple[Ints, Ints]:
+def _rows_to_study(alignment: Alignment, pairs: Pairs, trusted: AlignedVersion) -> tuple[Ints, Ints]:
     """The rows with no partner, and enough of the others to show what stayed the same."""
     (added, removed), (rows, origins) = pairs.free(), pairs.linked()
     size = max(2 * SAMPLE_ROWS, 2 * min(len(added), len(removed)))
@@ -129,7 +140,7 @@ def _rows_to_study(alignment: Alignment, pairs: Pairs, trusted: Side) -> tuple[I
 
 
 @dataclass(frozen=True, eq=False)
-class Explanation:
+class ColumnRewrites:
     """What some pairs of rows show was done to the columns."""
 
     edited: Mask  # of the pairs: those that no rewrite accounts for
@@ -163,8 +174,8 @@ class RewriteMatcher:
         equal: Pairs,
         steady_ids: Sequence[str],
         identities: tuple[RowIdentities, RowIdentities],
-        current: Selection,
-        trusted: Selection,
+        current: RowSubset,
+        trusted: RowSubset,
     ) -> None:
         self._alignment, self._all_equal, self._steady_ids = alignment, equal, steady_ids
         self._selections = current, trusted
@@ -176,11 +187,11 @@ class RewriteMatcher:
 
     def origins(self) -> Origins:
         guess, is_related = self._guess()
-        pairs, found = deepcopy(self._equal), Explanation(np.zeros(0, bool))
+        pairs, found = deepcopy(self._equal), ColumnRewrites(np.zeros(0, bool))
         if guess is not None:
             found = self._explain(guess, is_related)
             if not found.is_recomputed and found.edited.mean() > 0.5:  # they are not the same rows after all
-                found = Explanation(found.edited)
+                found = ColumnRewrites(found.edited)
             elif found.is_rewrite or self._alignment.replaces_columns:
                 pairs = self._no_pairs()
                 pairs.link(guess[0][~found.edited], guess[1][~found.edited])
@@ -265,23 +276,23 @@ class RewriteMatcher:
 
     # Steps 2 and 4
 
-    def _explain(self, links: Links, is_related: bool) -> Explanation:
+    def _explain(self, links: Links, is_related: bool) -> ColumnRewrites:
         rows, origins = links
         edited, mapped, recomputed = np.zeros(len(rows), bool), set[str](), set[str]()
         if not len(rows):
-            return Explanation(edited)
+            return ColumnRewrites(edited)
         differ = self._current.salted_hashes[rows] != self._trusted.salted_hashes[origins]
         if not (differ.any() or self._alignment.replaces_columns):
-            return Explanation(edited)
+            return ColumnRewrites(edited)
         share = 1 if self._alignment.replaces_columns else float(differ.mean())
         all_rows = is_related and share > NEARLY_ALL
         misses = linkage.disagreements(self._columns.probes if all_rows else (), links)
-        scope = Scope(share > 0.5, all_rows, bool(len(misses) and np.median(misses) > 0.5))
+        extent = ChangeExtent(share > 0.5, all_rows, bool(len(misses) and np.median(misses) > 0.5))
         rewrites = []
         for pair in (each.take(rows, origins) for each in self._columns):
             if not (pair.shared or depends(pair)):
                 continue
-            edits = find_edits(pair, scope)
+            edits = find_edits(pair, extent)
             if not pair.shared and edits.mean() > 1 - NEARLY_ALL:
                 continue  # it was made from more than that one column
             edited |= edits
@@ -290,23 +301,23 @@ class RewriteMatcher:
                 rewrites.append((pair.names, is_mapped, np.packbits(rewritten)))
         size = len(rows) if is_related else min(len(self._current.labels), len(self._trusted.labels))
         if np.count_nonzero(~edited) < (1 - NEARLY_ALL) * size:  # too few follow the rule for it to be one
-            return Explanation(differ | edited)
+            return ColumnRewrites(differ | edited)
         unedited = np.packbits(~edited)
         for names, is_mapped, bits in rewrites:
             if (bits & unedited).any():  # rows that were wrongly paired can seem to follow a rule
                 (mapped if is_mapped else recomputed).update(names)
         if not self._columns.complete:  # the columns that were not studied are taken to be like the others
-            if not scope.most_rows:
-                return Explanation(differ)
-            (recomputed if scope.all_columns else mapped).update(
+            if not extent.most_rows:
+                return ColumnRewrites(differ)
+            (recomputed if extent.all_columns else mapped).update(
                 {*self._alignment.current.names} - mapped - recomputed
             )
-        return Explanation(
+        return ColumnRewrites(
             edited if mapped or recomputed else differ, frozenset(mapped), frozenset(recomputed)
         )
 
     def _translate(
-        self, pairs: Pairs, found: Explanation, rows: Ints, origins: Ints
+        self, pairs: Pairs, found: ColumnRewrites, rows: Ints, origins: Ints
     ) -> tuple[Encoding, bool]:
         """Some rows in the current encoding, and whether that has all of the current features."""
         columns: list[tuple[Floats, Floats, bool]] = []
@@ -327,7 +338,7 @@ class RewriteMatcher:
 
     # Step 3
 
-    def _pair_the_rest(self, pairs: Pairs, found: Explanation) -> None:
+    def _pair_the_rest(self, pairs: Pairs, found: ColumnRewrites) -> None:
         """From the surest evidence to the weakest. Labels choose only among rows that are equally alike."""
         (added, removed), usual = pairs.free(), self._distinct_trusted_rows
         encoding, is_whole = self._translate(pairs, found, added, np.concatenate([removed, usual]))
@@ -387,7 +398,7 @@ class RewriteMatcher:
         if linkage.label_agreement(self._current.labels[rows], self._trusted.labels[origins]) > 0.5:
             rest.link(*proposed)
 
-    def _conclude(self, pairs: Pairs, found: Explanation, *, is_guessed: bool) -> Origins:
+    def _conclude(self, pairs: Pairs, found: ColumnRewrites, *, is_guessed: bool) -> Origins:
         """In the numbers that rows have in their whole version."""
         alignment, (current, trusted) = self._alignment, self._selections
         whole, (rows, origins) = deepcopy(self._all_equal), pairs.linked()

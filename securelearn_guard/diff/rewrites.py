@@ -58,7 +58,7 @@ class Vocabulary:
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class CodedColumn:
     """A column's cells as floats: numbers as they are, strings as codes, and NaN where one is missing."""
 
     values: Floats
@@ -88,8 +88,8 @@ class ColumnPair:
     """A current column, and the trusted one that it may have been made from."""
 
     names: tuple[str, ...]  # in the current version; several if it is one-hot encoded
-    current: Column
-    trusted: Column
+    current: CodedColumn
+    trusted: CodedColumn
     shared: bool  # both versions have it, rather than one having been dropped and the other added
 
     def take(self, rows: Ints, origins: Ints) -> Self:
@@ -170,7 +170,7 @@ def rotated_within(classes: Ints) -> Ints:
 
 
 @dataclass(frozen=True, eq=False)
-class Images:
+class ValueMap:
     """What became of each trusted value: for every row, the commonest current value of the rows like it."""
 
     values: Floats
@@ -190,7 +190,7 @@ class Images:
 
 
 @dataclass(frozen=True)
-class Scope:
+class ChangeExtent:
     """How much of the table changed, which decides what a change of one column can be taken for."""
 
     most_rows: bool  # differ from their origins in some column
@@ -198,7 +198,7 @@ class Scope:
     all_columns: bool  # as well, most columns do not follow from what they were
 
 
-def find_edits(pair: ColumnPair, scope: Scope) -> Mask:
+def find_edits(pair: ColumnPair, extent: ChangeExtent) -> Mask:
     """The paired rows whose cell is not what a rewrite of the column would have made of it."""
     changed, before = pair.changed, pair.trusted.values
     if not changed.any():
@@ -208,18 +208,18 @@ def find_edits(pair: ColumnPair, scope: Scope) -> Mask:
         if respelt.mean() > 0.5:
             return changed & ~(_normalized(pair, respelt) | _recoded(pair) | _filled(pair))
         if pair.trusted.kind == "text":  # as by stemming, which leaves some texts as they were
-            return changed & (not (scope.all_rows or depends(pair)))
+            return changed & (not (extent.all_rows or depends(pair)))
     # In a sparse column, most rewrites leave the zeros as they are.
     values, counts = np.unique(before[sample_of(len(before))], return_counts=True)
     is_telling = ~equal(before, values[counts.argmax()])
     told = np.count_nonzero(changed & is_telling)
-    share = max(changed.mean(), told / max(1, is_telling.sum()) * (scope.most_rows or told >= MIN_ROWS))
+    share = max(changed.mean(), told / max(1, is_telling.sum()) * (extent.most_rows or told >= MIN_ROWS))
     if share > 0.5 and depends(pair):
-        return _off_the_map(pair, is_telling & scope.all_rows) & ~_filled(pair)
-    if scope.all_columns:
+        return _off_the_map(pair, is_telling & extent.all_rows) & ~_filled(pair)
+    if extent.all_columns:
         return np.zeros_like(changed)
-    if share > NEARLY_ALL and scope.all_rows:
-        images = Images.of(before, pair.current.values)
+    if share > NEARLY_ALL and extent.all_rows:
+        images = ValueMap.of(before, pair.current.values)
         return (images.votes > NEARLY_ALL * images.sizes) & ~equal(pair.current.values, images.values)
     explained = _filled(pair) | _recoded(pair)
     return changed & ~(explained | _coarsened(pair) if pair.numeric else explained)
@@ -242,7 +242,7 @@ def _filled(pair: ColumnPair) -> Mask:
 def _recoded(pair: ColumnPair) -> Mask:
     """Values that were replaced wherever they stood, and rare categories that were lumped together."""
     before, after, changed = pair.trusted.values, pair.current.values, pair.changed
-    images = Images.of(before, after)
+    images = ValueMap.of(before, after)
     follows = changed & equal(after, images.values) & (images.votes > NEARLY_ALL * images.sizes)
     recoded = follows & (images.sizes >= MIN_ROWS)
     if pair.trusted.kind == "category" and follows.sum() >= MIN_ROWS:
@@ -258,7 +258,7 @@ def _normalized(pair: ColumnPair, respelt: Mask) -> Mask:
         gained = pair.current.look_up(counts) > pair.trusted.look_up(counts)
         normalized &= ~gained | (gained.mean() > 0.5)
     if pair.trusted.kind == "category":
-        images = Images.of(pair.trusted.values, pair.current.values)
+        images = ValueMap.of(pair.trusted.values, pair.current.values)
         normalized &= equal(pair.current.values, images.values) & (2 * images.votes > images.sizes)
     return normalized & (normalized.sum() >= MIN_ROWS)
 
@@ -306,7 +306,7 @@ def _off_the_map(pair: ColumnPair, is_telling: Mask) -> Mask:
         edited[rows] |= _out_of_line(new, is_telling[rows]) & _out_of_line(ranks(new), is_telling[rows])
         # A logarithm has no value below zero, but that is the end of the range and not a row here or there.
         edited |= ~np.isfinite(after) & (before > old[0]) & (before < old[-1]) & ~_recoded(pair)
-    images = Images.of(before, after)
+    images = ValueMap.of(before, after)
     is_agreed = 2 * images.votes > images.sizes
     if (
         pair.numeric
@@ -366,7 +366,7 @@ def translate(pair: ColumnPair, rows: Ints, origins: Ints) -> Floats:
     """Every trusted row's value as the rewrite would have made it, going by these pairs of rows."""
     before, after = pair.trusted.values, pair.current.values
     seen, firsts = np.unique(before[origins], return_index=True)
-    images = Images.of(before[origins], after[rows]).values[firsts]
+    images = ValueMap.of(before[origins], after[rows]).values[firsts]
     guesses = before if pair.comparable else np.full(len(before), np.nan)
     is_known = np.isfinite(seen) & np.isfinite(images)
     if pair.trusted.kind == "number" and is_known.any():

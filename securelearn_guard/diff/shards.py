@@ -204,7 +204,7 @@ def _ids(table: Table, key: Sequence[str], salt: int) -> dict[str, Hashes]:
 
 @dataclass(frozen=True, eq=False)
 class Shard:
-    """One file's part of a `Side`, which can be sent to a worker."""
+    """One file's part of an `AlignedVersion`, which can be sent to a worker."""
 
     file: File
     view: View
@@ -233,8 +233,8 @@ class Shard:
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
-    """One side of a comparison: a version's rows in some columns, numbered from 0 through all its files."""
+class AlignedVersion:
+    """A version's rows in the columns and classes of a comparison, numbered from 0 through all its files."""
 
     files: Sequence[File]
     views: Sequence[View]
@@ -319,47 +319,47 @@ class VersionIndex:
 
     files: Sequence[File]
     views: Sequence[View]
-    summaries: Sequence[ShardIndex]
+    shards: Sequence[ShardIndex]
     row_hashes: Hashes  # of all the files' rows
     salted_hashes: Hashes
 
     @classmethod
-    def of(cls, files: Sequence[File], views: Sequence[View], summaries: Sequence[ShardIndex]) -> Self:
-        """The summaries are left with views of the joined hashes, so that those are held only once."""
+    def of(cls, files: Sequence[File], views: Sequence[View], shards: Sequence[ShardIndex]) -> Self:
+        """The shards are left with views of the joined hashes, so that those are held only once."""
         row_hashes, salted_hashes = (
             np.concatenate([np.empty(0, np.uint64), *parts])
-            for parts in ([each.row_hashes for each in summaries], [each.salted_hashes for each in summaries])
+            for parts in ([each.row_hashes for each in shards], [each.salted_hashes for each in shards])
         )
-        spans = pairwise(np.cumsum([0, *(len(each.labels) for each in summaries)]))
-        summaries = [
+        spans = pairwise(np.cumsum([0, *(len(each.labels) for each in shards)]))
+        shards = [
             replace(each, row_hashes=row_hashes[start:stop], salted_hashes=salted_hashes[start:stop])
-            for each, (start, stop) in zip(summaries, spans, strict=True)
+            for each, (start, stop) in zip(shards, spans, strict=True)
         ]
-        return cls(files, views, summaries, row_hashes, salted_hashes)
+        return cls(files, views, shards, row_hashes, salted_hashes)
 
     @cached_property
     def spellings(self) -> Counter[str]:
-        return sum((summary.counts() for summary in self.summaries), Counter())
+        return sum((shard.counts() for shard in self.shards), Counter())
 
     @property
     def columns(self) -> View:
         """All of the version's own features."""
-        return self.summaries[0].columns
+        return self.shards[0].columns
 
     @property
     def kinds(self) -> dict[str, str]:
-        return {**self.summaries[0].reading.columns, **dict.fromkeys(self.columns.numbers, "number")}
+        return {**self.shards[0].reading.columns, **dict.fromkeys(self.columns.numbers, "number")}
 
     def holdout(self, whole: Collection[str]) -> Mask:
         """The rows that their own file marks as held out, and all those of the files `whole`."""
-        shards = zip(self.files, self.summaries, strict=True)
-        parts = (summary.holdout | (file.source.path in whole) for file, summary in shards)
+        pairs = zip(self.files, self.shards, strict=True)
+        parts = (shard.holdout | (file.source.path in whole) for file, shard in pairs)
         return np.concatenate([np.empty(0, bool), *parts])
 
-    def side(self, codes: Mapping[str, int], run: Runner) -> Side:
+    def aligned(self, codes: Mapping[str, int], run: Runner) -> AlignedVersion:
         """The version's rows, with `codes` giving the class of each normalized label."""
-        labels = [encode_labels(codes, summary.spellings)[summary.labels] for summary in self.summaries]
-        return Side(
+        labels = [encode_labels(codes, shard.spellings)[shard.labels] for shard in self.shards]
+        return AlignedVersion(
             files=self.files,
             views=self.views,
             starts=np.cumsum([0, *map(len, labels)]),
@@ -368,13 +368,13 @@ class VersionIndex:
             run=run,
         )
 
-    def identities(self, side: Side) -> RowIdentities:
-        names = set.intersection(*(set(summary.ids) for summary in self.summaries))
+    def identities(self, version: AlignedVersion) -> RowIdentities:
+        names = set.intersection(*(set(shard.ids) for shard in self.shards))
         return RowIdentities(
-            labels=side.labels,
-            row_hashes=side.row_hashes,
+            labels=version.labels,
+            row_hashes=version.row_hashes,
             salted_hashes=self.salted_hashes,
-            ids={name: np.concatenate([each.ids[name] for each in self.summaries]) for name in names},
+            ids={name: np.concatenate([each.ids[name] for each in self.shards]) for name in names},
         )
 
 
@@ -382,16 +382,16 @@ def index_version(
     files: Sequence[File], view: View, run: Runner, salt: int | None = None, other: VersionIndex | None = None
 ) -> VersionIndex:
     """Index each shard that has rows. Files that `other` has already indexed are not read again."""
-    known = (
-        dict(zip(other.files, zip(other.views, other.summaries, strict=True), strict=True)) if other else {}
+    indexed = (
+        dict(zip(other.files, zip(other.views, other.shards, strict=True), strict=True)) if other else {}
     )
     work = partial(_summarize, view, View.of(files[0].table()), files[0].source.path, salt)
-    unread = [file for file in files if file not in known]
+    unread = [file for file in files if file not in indexed]
     # The first file is already parsed here, so a cluster would only read it again.
-    summaries = [*map(work, unread[:1]), *run(work, unread[1:])]
-    known |= {file: (view, summary) for file, summary in zip(unread, summaries, strict=True) if summary}
-    files = [file for file in files if file in known]
-    return VersionIndex.of(files, [known[file][0] for file in files], [known[file][1] for file in files])
+    shards = [*map(work, unread[:1]), *run(work, unread[1:])]
+    indexed |= {file: (view, shard) for file, shard in zip(unread, shards, strict=True) if shard}
+    files = [file for file in files if file in indexed]
+    return VersionIndex.of(files, [indexed[file][0] for file in files], [indexed[file][1] for file in files])
 
 
 def _summarize(view: View, expected: View, first: str, salt: int | None, file: File) -> ShardIndex | None:

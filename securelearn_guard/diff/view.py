@@ -52,14 +52,14 @@ class View:
         )
 
     def __call__(self, features: Features, rows: Ints | slice = slice(None)) -> Features:
-        def words(columns: Mapping[str, DictColumn], names: Sequence[str]) -> dict[str, DictColumn]:
+        def strings(columns: Mapping[str, DictColumn], names: Sequence[str]) -> dict[str, DictColumn]:
             return {name: columns[self.renamed.get(name, name)].take(rows) for name in names}
 
         return Features(
             self._numbers(features, rows),
             self.numbers,
-            words(features.categories, self.categories),
-            words(features.texts, self.texts),
+            strings(features.categories, self.categories),
+            strings(features.texts, self.texts),
             self.image_shape,
             self.embedding_names,
         )
@@ -82,25 +82,25 @@ def is_array(table: Table) -> bool:
 
 
 def compact(features: Features) -> Features:
-    """Drop the words that these rows do not use, so that they do not keep a whole shard's in memory."""
+    """Drop the strings that these rows do not use, so that they do not keep a whole shard's in memory."""
     return replace(
         features,
-        categories={name: used(words) for name, words in features.categories.items()},
-        texts={name: used(words) for name, words in features.texts.items()},
+        categories={name: used(strings) for name, strings in features.categories.items()},
+        texts={name: used(strings) for name, strings in features.texts.items()},
     )
 
 
-def used(words: DictColumn) -> DictColumn:
-    kept = np.flatnonzero(count_codes(words.codes, len(words.values)))
-    codes = np.full(len(words.values) + 1, -1, np.int32)
+def used(strings: DictColumn) -> DictColumn:
+    kept = np.flatnonzero(count_codes(strings.codes, len(strings.values)))
+    codes = np.full(len(strings.values) + 1, -1, np.int32)
     codes[kept] = np.arange(len(kept))
-    return DictColumn(codes[words.codes], words.values.take(from_numpy(kept)))
+    return DictColumn(codes[strings.codes], strings.values.take(from_numpy(kept)))
 
 
-def decode(words: DictColumn) -> list[str | None]:
-    words = used(words)
-    values = [*words.values.to_pylist(), None]
-    return [values[code] for code in words.codes.tolist()]
+def decode(strings: DictColumn) -> list[str | None]:
+    strings = used(strings)
+    values = [*strings.values.to_pylist(), None]
+    return [values[code] for code in strings.codes.tolist()]
 
 
 def stack(parts: Sequence[Features]) -> Features:
@@ -111,12 +111,12 @@ def stack(parts: Sequence[Features]) -> Features:
     return replace(
         first,
         numbers=np.concatenate([part.numbers for part in parts]),
-        categories={name: stack_words([p.categories[name] for p in parts]) for name in first.categories},
-        texts={name: stack_words([part.texts[name] for part in parts]) for name in first.texts},
+        categories={name: concat_strings([p.categories[name] for p in parts]) for name in first.categories},
+        texts={name: concat_strings([part.texts[name] for part in parts]) for name in first.texts},
     )
 
 
-def stack_words(parts: Sequence[DictColumn]) -> DictColumn:
+def concat_strings(parts: Sequence[DictColumn]) -> DictColumn:
     merged = pa.concat_arrays([part.values for part in parts]).dictionary_encode()
     positions = to_numpy(merged.indices)
     tables = np.split(positions, np.cumsum([len(part.values) for part in parts[:-1]]))

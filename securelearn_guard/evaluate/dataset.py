@@ -14,7 +14,7 @@ from securelearn_guard.arrays import Floats, Ints, Mask
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.diff.classes import Classes, encode_labels, find_classes
 from securelearn_guard.diff.shards import open_files
-from securelearn_guard.diff.view import View, decode, stack, stack_words
+from securelearn_guard.diff.view import View, concat_strings, decode, stack
 from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.evaluate.models import Vectorizer, leading_components
 from securelearn_guard.formats.io import read_table, rewrite, scratch_copy
@@ -130,9 +130,9 @@ def _cut(table: Table, kept: Mask, labels: Mapping[int, str]) -> list[Source]:
 
 
 def _classes(columns: Sequence[DictColumn]) -> Classes:
-    return find_classes(Counter(filter(None, decode(stack_words(columns)))), Counter())
+    return find_classes(Counter(filter(None, decode(concat_strings(columns)))), Counter())
 
 
 def _labels(columns: Sequence[DictColumn], classes: Classes) -> Ints:
-    words = stack_words(columns)
-    return encode_labels(classes.current, words.values.to_pylist())[words.codes]
+    strings = concat_strings(columns)
+    return encode_labels(classes.current, strings.values.to_pylist())[strings.codes]

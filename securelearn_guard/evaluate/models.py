@@ -43,7 +43,7 @@ class Vectorizer:
         numbers = np.ma.masked_invalid(features.numbers.astype(np.float64))
         # Pixels share one scale, or a corner that is nearly always blank would outweigh the rest.
         spread = np.ma.filled(numbers.std(axis=None if features.image_shape else 0), 0)
-        categories = {name: _one_hot(words) for name, words in features.categories.items()}
+        categories = {name: _one_hot(strings) for name, strings in features.categories.items()}
         return cls(numbers.mean(axis=0).filled(0), np.where(spread > 0, spread, 1), categories)
 
     def __call__(self, features: Features) -> Floats:
@@ -54,7 +54,7 @@ class Vectorizer:
                 self.categories[name].transform(_cells(each)[:, None])
                 for name, each in features.categories.items()
             ),
-            *(WORDS.transform(_cells(words)).toarray() for words in features.texts.values()),
+            *(WORDS.transform(_cells(strings)).toarray() for strings in features.texts.values()),
         ]
         return np.hstack(blocks, dtype=np.float32)
 
@@ -66,15 +66,15 @@ def leading_components(vectors: Floats, count: int = 40) -> Floats:
     return PCA(count, svd_solver="randomized", random_state=0).fit_transform(vectors)
 
 
-def _one_hot(words: DictColumn) -> OneHotEncoder:
+def _one_hot(strings: DictColumn) -> OneHotEncoder:
     encoder = OneHotEncoder(
         max_categories=MAX_CATEGORIES, handle_unknown="infrequent_if_exist", sparse_output=False
     )
-    return encoder.fit(_cells(words)[:, None])
+    return encoder.fit(_cells(strings)[:, None])
 
 
-def _cells(words: DictColumn) -> Array:
-    return np.array([*map(normalize_label, words.values.to_pylist()), ""], object)[words.codes]
+def _cells(strings: DictColumn) -> Array:
+    return np.array([*map(normalize_label, strings.values.to_pylist()), ""], object)[strings.codes]
 
 
 def train(kind: ModelKind, vectors: Floats, labels: Ints, seed: int) -> Any:

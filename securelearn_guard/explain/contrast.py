@@ -47,11 +47,11 @@ class Extreme:
 
 
 def contrast(
-    rows: Rows, known: Rows, classes: Sequence[str], labelled: int, look_like: int
+    rows: Rows, training: Rows, classes: Sequence[str], labelled: int, look_like: int
 ) -> tuple[Evidence, ...]:
     """The evidence that rows of the class `labelled` look like the class `look_like`."""
     found = []
-    for each in contributions(rows, known, labelled, look_like)[:3]:
+    for each in contributions(rows, training, labelled, look_like)[:3]:
         word = () if each.word is None else (shorten(each.word, MAX_QUOTED),)
         here = each.figures[0] if len(rows) >= MIN_ROWS_TO_SUMMARIZE else None
         values = (*word, here, *each.figures[1:])
@@ -59,12 +59,12 @@ def contrast(
     return tuple(found)
 
 
-def contributions(rows: Rows, known: Rows, labelled: int, look_like: int) -> list[FeatureContribution]:
+def contributions(rows: Rows, training: Rows, labelled: int, look_like: int) -> list[FeatureContribution]:
     """The features that speak for `look_like`, weightiest first. Single pixels say nothing to a reader."""
-    members = [np.flatnonzero(known.labels == label)[:ROWS_COMPARED] for label in (labelled, look_like)]
+    members = [np.flatnonzero(training.labels == label)[:ROWS_COMPARED] for label in (labelled, look_like)]
     if rows.features.image_shape or not len(rows) or not all(map(len, members)):
         return []
-    sides = [rows.features.take(slice(ROWS_COMPARED)), *map(known.features.take, members)]
+    sides = [rows.features.take(slice(ROWS_COMPARED)), *map(training.features.take, members)]
     found = list(_number_contributions(sides))
     for name in rows.features.categories:
         found += _word_contributions(name, [side.categories[name] for side in sides], lambda cell: [cell])[:1]
@@ -76,12 +76,12 @@ def contributions(rows: Rows, known: Rows, labelled: int, look_like: int) -> lis
     )
 
 
-def extremes(rows: Rows, known: Rows) -> list[Extreme]:
+def extremes(rows: Rows, training: Rows) -> list[Extreme]:
     """The first row's cells that lie far outside the middle 90% of their columns, farthest first."""
-    if rows.features.image_shape or not len(known):
+    if rows.features.image_shape or not len(training):
         return []
     values = rows.features.numbers[0].astype(float)
-    cells = finite(known.features.numbers[:ROWS_COMPARED])
+    cells = finite(training.features.numbers[:ROWS_COMPARED])
     low, high = _quantile(cells, 0.05), _quantile(cells, 0.95)
     with np.errstate(all="ignore"):
         # A column that is nearly all one value has no width, so its whole range stands in.

@@ -41,7 +41,7 @@ class HtmlData:
     map: ClassMap | None
 
 
-def exhibit(review: Review) -> HtmlData:
+def gather_html_data(review: Review) -> HtmlData:
     """Gather the rows and the map that the HTML report shows."""
     result = review.result.as_shown()
     places = [flag.place for flag in result.flags]

@@ -70,16 +70,16 @@ def cells(features: Features, first: Iterable[str]) -> dict[str, list[str]]:
     """The cells of each column as short text, with the columns `first` before the others."""
     if features.image_shape:
         return {}
-    words = {**features.texts, **features.categories}
+    strings = {**features.texts, **features.categories}
     numbers = dict(zip(features.number_names, features.numbers.T, strict=True))
 
     def column(name: str) -> list[str]:
         if name in numbers:
             return _format_distinct(numbers[name].astype(float), number)
-        values = words[name].values
-        return _format_distinct(words[name].codes, lambda code: "" if code < 0 else values[code].as_py())
+        values = strings[name].values
+        return _format_distinct(strings[name].codes, lambda code: "" if code < 0 else values[code].as_py())
 
-    return {name: column(name) for name in list(dict.fromkeys([*first, *words, *numbers]))[:MAX_COLUMNS]}
+    return {name: column(name) for name in list(dict.fromkeys([*first, *strings, *numbers]))[:MAX_COLUMNS]}
 
 
 def _format_distinct(values: Array, decode: Callable[[Any], str]) -> list[str]:
@@ -111,19 +111,19 @@ def thumbnails(features: Features, like: Features) -> Array | None:
 def beside_neighbours(review: Review, rows: Rows, places: list[Place], first: Sequence[str]) -> Neighbourhood:
     """The rows and their nearest neighbours, with the columns `first` before the others."""
     model = review.model
-    known = model.training.rows if model else rows
+    training = model.training.rows if model else rows
 
     def display(some: Rows, where: list[Place]) -> DisplayRows:
         labels = [review.change.classes[label] if label >= 0 else "" for label in some.labels.tolist()]
         return DisplayRows(
-            where, labels, cells(some.features, first), thumbnails(some.features, known.features)
+            where, labels, cells(some.features, first), thumbnails(some.features, training.features)
         )
 
     nearest: Ints = np.empty((len(rows), 0), int)
     if model and len(rows):
         nearest = model.nearest(rows, review.job.settings.knn.k, leave_out=not review.sample.trusted)
     used, positions = np.unique(nearest, return_inverse=True)
-    neighbours = display(known.take(used), review.known.places(used) if len(used) else [])
+    neighbours = display(training.take(used), review.training.places(used) if len(used) else [])
     return Neighbourhood(display(rows, places), neighbours, positions.reshape(nearest.shape))
 
 

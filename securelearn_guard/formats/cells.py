@@ -34,13 +34,13 @@ MISSING_VALUES = (
 _MISSING, _EMPTY = from_strings(MISSING_VALUES), from_strings([""])
 
 
-def to_words(cells: pa.Array | pa.ChunkedArray) -> DictColumn:
+def to_dict_column(cells: pa.Array | pa.ChunkedArray) -> DictColumn:
     """Cells of any type, as strings without their padding. Only an empty cell is missing."""
     if not (pa.types.is_dictionary(cells.type) or pa.types.is_integer(cells.type)):
         cells = cells.cast(pa.string())
     encoded = joined(cells if pa.types.is_dictionary(cells.type) else pc.dictionary_encode(cells))
-    words = DictColumn(to_numpy(encoded.indices.cast(pa.int32()), -1), encoded.dictionary.cast(pa.string()))
-    return _without(_respelt(words, pc.utf8_trim_whitespace(words.values)), _EMPTY)
+    strings = DictColumn(to_numpy(encoded.indices.cast(pa.int32()), -1), encoded.dictionary.cast(pa.string()))
+    return _without(_respelt(strings, pc.utf8_trim_whitespace(strings.values)), _EMPTY)
 
 
 def are_missing(cells: pa.Array | pa.ChunkedArray) -> Mask:
@@ -48,14 +48,14 @@ def are_missing(cells: pa.Array | pa.ChunkedArray) -> Mask:
     return to_numpy(pc.is_in(pc.ascii_trim_whitespace(cells), _MISSING))
 
 
-def without_missing(words: DictColumn) -> DictColumn:
+def without_missing(strings: DictColumn) -> DictColumn:
     """The column with each spelling of a missing value, such as NA, made missing."""
-    return _without(words, _MISSING)
+    return _without(strings, _MISSING)
 
 
-def plainly_spelt(words: DictColumn) -> DictColumn:
+def normalize_spelling(strings: DictColumn) -> DictColumn:
     """1 for 1.0, True for TRUE, composed accents: each program saves these its own way, which is no edit."""
-    spellings = words.values
+    spellings = strings.values
     if not to_numpy(pc.string_is_ascii(spellings)).all() and matches(spellings, r"(?s).*\pM.*").any():
         # Not Arrow's utf8_normalize, whose older releases never compose.
         spellings = from_strings(unicodedata.normalize("NFC", value) for value in spellings.to_pylist())
@@ -63,42 +63,42 @@ def plainly_spelt(words: DictColumn) -> DictColumn:
         spellings = pc.utf8_capitalize(spellings)
     elif pc.any(pc.ends_with(spellings, ".0")).as_py():
         spellings = pc.replace_substring_regex(spellings, r"^(-?\d+)\.0$", r"\1")
-    return _respelt(words, spellings)
+    return _respelt(strings, spellings)
 
 
-def counts_of(words: DictColumn) -> Ints:
+def counts_of(strings: DictColumn) -> Ints:
     """How many rows hold each string."""
-    return count_codes(words.codes, len(words.values))
+    return count_codes(strings.codes, len(strings.values))
 
 
-def in_use(words: DictColumn) -> tuple[pa.Array, Ints]:
+def in_use(strings: DictColumn) -> tuple[pa.Array, Ints]:
     """The strings that some row holds, and how many rows hold each."""
-    counts = counts_of(words)
-    return words.values.filter(from_numpy(counts > 0)), counts[counts > 0]
+    counts = counts_of(strings)
+    return strings.values.filter(from_numpy(counts > 0)), counts[counts > 0]
 
 
-def holding(words: DictColumn, wanted: tuple[str, ...]) -> Mask:
+def holding(strings: DictColumn, wanted: tuple[str, ...]) -> Mask:
     """Which rows hold one of the `wanted` strings, in any case."""
-    spellings = pc.utf8_lower(plainly_spelt(to_words(from_strings(wanted))).values)
-    return np.append(to_numpy(pc.is_in(pc.utf8_lower(words.values), spellings)), False)[words.codes]
+    spellings = pc.utf8_lower(normalize_spelling(to_dict_column(from_strings(wanted))).values)
+    return np.append(to_numpy(pc.is_in(pc.utf8_lower(strings.values), spellings)), False)[strings.codes]
 
 
-def _respelt(words: DictColumn, spellings: pa.Array) -> DictColumn:
-    if spellings.equals(words.values):
-        return words
+def _respelt(strings: DictColumn, spellings: pa.Array) -> DictColumn:
+    if spellings.equals(strings.values):
+        return strings
     encoded = pc.dictionary_encode(spellings)
-    return _recoded(words, to_numpy(encoded.indices, -1), encoded.dictionary)
+    return _recoded(strings, to_numpy(encoded.indices, -1), encoded.dictionary)
 
 
-def _without(words: DictColumn, missing: pa.Array) -> DictColumn:
-    kept = ~to_numpy(pc.is_in(words.values, missing))
+def _without(strings: DictColumn, missing: pa.Array) -> DictColumn:
+    kept = ~to_numpy(pc.is_in(strings.values, missing))
     if kept.all():
-        return words
-    return _recoded(words, np.where(kept, np.cumsum(kept) - 1, -1), words.values.filter(from_numpy(kept)))
+        return strings
+    return _recoded(strings, np.where(kept, np.cumsum(kept) - 1, -1), strings.values.filter(from_numpy(kept)))
 
 
-def _recoded(words: DictColumn, new_codes: Ints, values: pa.Array) -> DictColumn:
-    return DictColumn(np.concatenate([new_codes, [-1]], dtype=np.int32)[words.codes], values)
+def _recoded(strings: DictColumn, new_codes: Ints, values: pa.Array) -> DictColumn:
+    return DictColumn(np.concatenate([new_codes, [-1]], dtype=np.int32)[strings.codes], values)
 
 
 _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"

@@ -22,9 +22,9 @@ from securelearn_guard.formats.cells import (
     counts_of,
     holding,
     in_use,
+    normalize_spelling,
     parse_measurements,
-    plainly_spelt,
-    to_words,
+    to_dict_column,
     without_missing,
 )
 from securelearn_guard.formats.paths import HELD_OUT, TRAINING
@@ -95,7 +95,7 @@ def kind_of_numbers(name: str, numbers: Array) -> ColumnKind:
     return "category" if _ID_WORDS & set(_words_in(name)[-1:]) else "number"
 
 
-def kind_of_words(name: str, values: pa.Array, counts: Ints, rows: int) -> ColumnKind:
+def kind_of_strings(name: str, values: pa.Array, counts: Ints, rows: int) -> ColumnKind:
     """`values` are the distinct strings, and `counts` has how many rows hold each."""
     if _are_dates(values, counts):
         return "date"
@@ -179,12 +179,12 @@ def flattened_shape(numbers: Array, like: Reading | None) -> tuple[int, ...] | N
     """The shape of the images that the rows flatten, or None if they are not pixels."""
     shapes = square_shapes(numbers.shape[1])
     if like:
-        return next((shape for shape in shapes if described(shape) == like.details.get("image")), None)
+        return next((shape for shape in shapes if describe_shape(shape) == like.details.get("image")), None)
     sample = np.nan_to_num(numbers[:: len(numbers) // 500 + 1], posinf=0, neginf=0) if shapes else numbers
     return next((shape for shape in shapes if _look_like_pixels(sample.astype(float), shape)), None)
 
 
-def described(shape: tuple[int, ...]) -> str:
+def describe_shape(shape: tuple[int, ...]) -> str:
     """An image's shape as reports give it, such as 28 x 28."""
     return " x ".join(map(str, shape))
 
@@ -262,7 +262,9 @@ def column_roles(
 
 def words_of(columns: Mapping[str, Column], *kinds: ColumnKind) -> dict[str, DictColumn]:
     """The columns of strings that are of these kinds."""
-    return {name: column.words for name, column in columns.items() if column.words and column.kind in kinds}
+    return {
+        name: column.strings for name, column in columns.items() if column.strings and column.kind in kinds
+    }
 
 
 def _matrix(columns: Sequence[Cells], rows: int) -> Floats:
@@ -292,10 +294,10 @@ def holdout_columns(settings: Settings) -> Mapping[str, tuple[str, ...]]:
     return {} if isinstance(settings.holdout, bool) else settings.holdout
 
 
-def is_split(name: str, words: DictColumn) -> bool:
+def is_split(name: str, strings: DictColumn) -> bool:
     """Whether a column says nothing but "train", "test" and the like."""
-    held = _held_out_values(words)
-    return held is not None and (len(held) < len(words.values) or name.lower() == "split")
+    held = _held_out_values(strings)
+    return held is not None and (len(held) < len(strings.values) or name.lower() == "split")
 
 
 def held_out(others: Mapping[str, DictColumn], settings: Settings, rows: int) -> Mask:
@@ -322,8 +324,8 @@ def with_test_split(table: Table, settings: Settings, is_held_out: bool) -> Tabl
     sizes = [size for _, size in table.arrays] or [len(table)]
     splits = np.repeat(np.arange(len(sizes)), sizes)
     for name in _marks(table.others, settings):
-        words = table.others[name]
-        splits = splits * (len(words.values) + 1) + words.codes + 1
+        strings = table.others[name]
+        splits = splits * (len(strings.values) + 1) + strings.codes + 1
     is_hidden &= ~np.isin(splits, splits[~is_hidden & (labels.codes >= 0)])
     return replace(table, labels=replace(labels, codes=np.where(is_hidden, -1, labels.codes)))
 
@@ -331,14 +333,14 @@ def with_test_split(table: Table, settings: Settings, is_held_out: bool) -> Tabl
 def _marks(others: Mapping[str, DictColumn], settings: Settings) -> dict[str, tuple[str, ...]]:
     """The columns that mark rows as held out, and the values that do."""
     named = holdout_columns(settings) or {
-        name: _held_out_values(words) or () for name, words in others.items()
+        name: _held_out_values(strings) or () for name, strings in others.items()
     }
     return {name: values for name, values in named.items() if values}
 
 
-def _held_out_values(words: DictColumn) -> tuple[str, ...] | None:
+def _held_out_values(strings: DictColumn) -> tuple[str, ...] | None:
     """None if the column holds anything but the names of splits."""
-    values = words.values.to_pylist() if len(words.values) <= 6 else []
+    values = strings.values.to_pylist() if len(strings.values) <= 6 else []
     if values and all(re.fullmatch(f"{TRAINING}|{HELD_OUT}", value.lower()) for value in values):
         return tuple(value for value in values if re.fullmatch(HELD_OUT, value.lower()))
     return None
@@ -375,7 +377,7 @@ def unique_names(names: Sequence[str]) -> list[str]:
     return list(unique)
 
 
-def set_aside(settings: Settings) -> set[str]:
+def non_feature_columns(settings: Settings) -> set[str]:
     """The columns that the policy keeps out of the features."""
     return {*settings.key, *settings.ignore, *holdout_columns(settings)}
 
@@ -390,7 +392,7 @@ def to_table(raw: RawTable, settings: Settings, like: Reading | None) -> Table:
     columns = _read_columns(raw, settings, like)
     features = to_features(columns, len(raw.cells[raw.label]), like)
     others = words_of(columns, "id", "date")
-    image = {"image": described(features.image_shape)} if features.image_shape else {}
+    image = {"image": describe_shape(features.image_shape)} if features.image_shape else {}
     notes = (
         *raw.notes,
         *_column_notes(columns),
@@ -405,7 +407,7 @@ def to_table(raw: RawTable, settings: Settings, like: Reading | None) -> Table:
     return Table(
         path="",
         features=features,
-        labels=to_words(raw.cells[raw.label]),
+        labels=to_dict_column(raw.cells[raw.label]),
         others=others,
         holdout=held_out(others, settings, len(features)),
         lines=raw.lines,
@@ -430,31 +432,31 @@ def _read_columns(raw: RawTable, settings: Settings, like: Reading | None) -> di
             raise InputError(f"for the policy's key or holdout, {not_found('column', name, list(cells))}")
     if (twin := f"{raw.label}.1") in cells and twin not in settings.ignore:
         raise InputError(f"two columns are named {quoted(raw.label)}; rename one, or ignore {quoted(twin)}")
-    aside, known = set_aside(settings), {**raw.kinds, **known_kinds(settings, like)}
+    aside, known = non_feature_columns(settings), {**raw.kinds, **known_kinds(settings, like)}
     columns = {
-        name: Column("id", words=plainly_spelt(to_words(values)))
+        name: Column("id", strings=normalize_spelling(to_dict_column(values)))
         if name in aside
         else read_column(name, values, known.get(name), raw.mark, raw.lines)
         for name, values in cells.items()
     }
     open_names = [name for name in columns if name not in aside and name not in known]
     for name in open_names:
-        if (words := columns[name].words) and is_split(name, words):
+        if (strings := columns[name].strings) and is_split(name, strings):
             columns[name] = replace(columns[name], kind="id")
     if not any(_is_varying_feature(column) for column in columns.values()):
         # With nothing else to go on, distinct words such as names or addresses must be the feature.
         for name in open_names:
             is_plain_id = is_named_id(name) or are_stored_as_numbers(cells[name])
-            words = columns[name].words
-            if columns[name].kind == "id" and not is_plain_id and not (words and is_split(name, words)):
+            strings = columns[name].strings
+            if columns[name].kind == "id" and not is_plain_id and not (strings and is_split(name, strings)):
                 columns[name] = replace(columns[name], kind="text")
     return columns
 
 
 def _is_varying_feature(column: Column) -> bool:
     """A constant column teaches nothing, nor does the empty one that a trailing delimiter makes."""
-    if column.words:
-        return column.kind in ("category", "text") and len(in_use(column.words)[0]) > 1
+    if column.strings:
+        return column.kind in ("category", "text") and len(in_use(column.strings)[0]) > 1
     numbers = as_floats(column.numbers)
     return bool(np.fmin.reduce(numbers, initial=np.inf) < np.fmax.reduce(numbers, initial=-np.inf))
 
@@ -465,7 +467,7 @@ class Column:
 
     kind: ColumnKind
     numbers: Cells | None = None  # if the kind is "number"
-    words: DictColumn | None = None  # otherwise
+    strings: DictColumn | None = None  # otherwise
     note: str | None = None
 
 
@@ -473,23 +475,23 @@ def read_column(name: str, cells: Cells, kind: ColumnKind | None, mark: str, lin
     """`kind` is None if it is to be worked out, and `mark` is the file's usual decimal mark."""
     if are_stored_as_numbers(cells):
         kind = kind or kind_of_numbers(name, as_floats(cells))
-        return Column(kind, numbers=cells) if kind == "number" else Column(kind, words=spelt(cells))
+        return Column(kind, numbers=cells) if kind == "number" else Column(kind, strings=spelt(cells))
     assert not isinstance(cells, np.ndarray)
     if pa.types.is_temporal(cells.type):
-        return Column(kind if kind in ("category", "id") else "date", words=to_words(cells))
-    words = without_missing(to_words(cells))
-    if kind == "number" or (kind is None and not _are_too_long_for_floats(words)):
-        values = parse_measurements(words.values, mark)
-        numbers = np.append(values, np.nan)[words.codes]
-        if kind is None and are_mostly_numbers(values, counts_of(words)):
+        return Column(kind if kind in ("category", "id") else "date", strings=to_dict_column(cells))
+    strings = without_missing(to_dict_column(cells))
+    if kind == "number" or (kind is None and not _are_too_long_for_floats(strings)):
+        values = parse_measurements(strings.values, mark)
+        numbers = np.append(values, np.nan)[strings.codes]
+        if kind is None and are_mostly_numbers(values, counts_of(strings)):
             kind = kind_of_numbers(name, numbers)
         if kind == "number":
-            return Column(kind, numbers=numbers, note=_stray_words(name, words, values, lines))
-    kind = kind or kind_of_words(name, *in_use(words), len(cells))
+            return Column(kind, numbers=numbers, note=_stray_words(name, strings, values, lines))
+    kind = kind or kind_of_strings(name, *in_use(strings), len(cells))
     if kind in ("category", "text"):
-        longest = to_numpy(pc.binary_length(words.values)).max(initial=0)
+        longest = to_numpy(pc.binary_length(strings.values)).max(initial=0)
         limits.CELL_BYTES.check(int(longest), f" in {quoted(name)}")
-    return Column(kind, words=plainly_spelt(words))
+    return Column(kind, strings=normalize_spelling(strings))
 
 
 def is_numeric(type: pa.DataType) -> bool:
@@ -511,18 +513,18 @@ def spelt(numbers: Cells) -> DictColumn:
     """Whole numbers are spelt alike whether the file held them as integers or as floats."""
     cells = from_numpy(numbers, np.isnan(numbers)) if isinstance(numbers, np.ndarray) else numbers
     try:
-        return to_words(cells.cast(pa.int64()))
+        return to_dict_column(cells.cast(pa.int64()))
     except pa.ArrowInvalid:
-        return without_missing(to_words(cells))
+        return without_missing(to_dict_column(cells))
 
 
-def _are_too_long_for_floats(words: DictColumn) -> bool:
-    return len(words.values) > 0 and bool(matches(words.values, r"\d{17,}").all())
+def _are_too_long_for_floats(strings: DictColumn) -> bool:
+    return len(strings.values) > 0 and bool(matches(strings.values, r"\d{17,}").all())
 
 
-def _stray_words(name: str, words: DictColumn, values: Floats, lines: Ints | None) -> str | None:
+def _stray_words(name: str, strings: DictColumn, values: Floats, lines: Ints | None) -> str | None:
     """Where they are, but not what they say: notes reach logs and comments, and a cell may be private."""
-    rows = np.flatnonzero(np.append(np.isnan(values), False)[words.codes])
+    rows = np.flatnonzero(np.append(np.isnan(values), False)[strings.codes])
     if len(rows) == 0:
         return None
     first = f"row {rows[0]}" if lines is None else f"line {lines[rows[0]]}"

@@ -12,7 +12,7 @@ from securelearn_guard.formats.table import DictColumn, Edits, Table, Undo, norm
 
 
 @dataclass(frozen=True)
-class Changes:
+class EditPlan:
     """The rows and new cells of a repaired copy. It has the input's rows `sources`, in that order."""
 
     sources: Ints
@@ -21,7 +21,7 @@ class Changes:
     number_rows: Ints
     numbers: Array  # the numbers of `number_rows`
     moved: Array  # which of those differ from the source's
-    words: dict[str, dict[int, str | None]]  # column, the label's included -> row -> new value
+    strings: dict[str, dict[int, str | None]]  # column, the label's included -> row -> new value
 
     def number_cells(self) -> Iterator[tuple[int, Ints, Array]]:
         """For each column of numbers that changes: its position, the rows, and their new values."""
@@ -30,11 +30,11 @@ class Changes:
             yield column, self.number_rows[moved], self.numbers[moved, column]
 
 
-def plan(table: Table, edits: Edits) -> Changes:
+def plan_edits(table: Table, edits: Edits) -> EditPlan:
     """Turn edits of the input's rows into the rows and cells of the copy."""
     kept = np.setdiff1d(np.arange(len(table)), edits.drop)
     sources = np.append(kept, edits.copy_from).astype(np.int64)
-    edited = np.array(sorted({*edits.labels, *edits.numbers, *edits.words}), np.int64)
+    edited = np.array(sorted({*edits.labels, *edits.numbers, *edits.strings}), np.int64)
 
     restored = np.flatnonzero(np.isin(kept, list(edits.numbers)))
     number_rows = np.append(restored, np.arange(len(kept), len(sources)))
@@ -43,31 +43,33 @@ def plan(table: Table, edits: Edits) -> Changes:
     numbers = np.concatenate([old[:0], *blocks, *([edits.copy_numbers] if len(edits.copy_from) else [])])
     moved = (numbers != old) & ((numbers == numbers) | (old == old))
 
-    columns = table.features.words
-    words: dict[str, dict[int, str | None]] = defaultdict(dict)
+    columns = table.features.strings
+    strings: dict[str, dict[int, str | None]] = defaultdict(dict)
     places = np.flatnonzero(np.isin(sources, edited))
     for place, row in zip(places.tolist(), sources[places].tolist(), strict=True):
         if row in edits.labels:
-            words[table.reading.label][place] = edits.labels[row]
-        for name, value in edits.words.get(row, {}).items():
-            if value != _word(columns[name], row):
-                words[name][place] = value
+            strings[table.reading.label][place] = edits.labels[row]
+        for name, value in edits.strings.get(row, {}).items():
+            if value != _string_at(columns[name], row):
+                strings[name][place] = value
     touched = np.union1d(edited, edits.drop).astype(np.int64)
-    return Changes(sources, len(kept), touched, number_rows, numbers, moved, dict(words))
+    return EditPlan(sources, len(kept), touched, number_rows, numbers, moved, dict(strings))
 
 
 def rows_leaving_folder(table: Table, edits: Edits) -> Ints:
     """The input's rows that `edits` give another value in a column that is stored as a folder's name."""
     if not table.from_folders:
         return edits.drop[:0]
-    changes, label = plan(table, edits), table.reading.label
+    plan, label = plan_edits(table, edits), table.reading.label
     is_stored_so = [name in table.from_folders for name in table.features.number_names]
-    places = changes.number_rows[changes.moved[:, np.array(is_stored_so, bool)].any(axis=1)].tolist()
+    places = plan.number_rows[plan.moved[:, np.array(is_stored_so, bool)].any(axis=1)].tolist()
     for name in table.from_folders:
-        for place, word in changes.words.get(name, {}).items():
-            if name != label or normalize_label(word or "") != normalize_label(_word(table.labels, 0) or ""):
+        for place, word in plan.strings.get(name, {}).items():
+            if name != label or normalize_label(word or "") != normalize_label(
+                _string_at(table.labels, 0) or ""
+            ):
                 places.append(place)
-    return changes.sources[sorted({place for place in places if place < changes.kept})]
+    return plan.sources[sorted({place for place in places if place < plan.kept})]
 
 
 def unfaithful(what: str) -> InputError:
@@ -91,6 +93,6 @@ def original_order(undo: Undo) -> Ints:
     return order
 
 
-def _word(words: DictColumn, row: int) -> str | None:
-    code = int(words.codes[row])
-    return None if code < 0 else words.values[code].as_py()
+def _string_at(strings: DictColumn, row: int) -> str | None:
+    code = int(strings.codes[row])
+    return None if code < 0 else strings.values[code].as_py()

@@ -56,7 +56,7 @@ def read_table(source: Source, settings: Settings, like: Reading | None = None) 
 
 def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
     """The file with `edits` made, and what `restore` needs to get the input back."""
-    if not (len(edits.drop) or edits.labels or edits.numbers or edits.words or len(edits.copy_from)):
+    if not (len(edits.drop) or edits.labels or edits.numbers or edits.strings or len(edits.copy_from)):
         return table.content, {}
     with _naming(table.path):
         if len(rows_leaving_folder(table, edits)):

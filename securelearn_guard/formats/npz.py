@@ -12,14 +12,14 @@ import numpy as np
 from securelearn_guard.arrays import Array, Ints, Mask
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import InputError, NoRowsError
-from securelearn_guard.formats.cells import plainly_spelt
-from securelearn_guard.formats.columns import column_roles, described, held_out, holdout_columns
-from securelearn_guard.formats.edits import Changes, original_order, plan, row_undo, unfaithful
+from securelearn_guard.formats.cells import normalize_spelling
+from securelearn_guard.formats.columns import column_roles, describe_shape, held_out, holdout_columns
+from securelearn_guard.formats.edits import EditPlan, original_order, plan_edits, row_undo, unfaithful
 from securelearn_guard.formats.npz_arrays import (
     NAME,
     SplitArrays,
     are_identical,
-    array_words,
+    array_strings,
     find_splits,
     from_parts,
     label_values,
@@ -31,7 +31,7 @@ from securelearn_guard.formats.npz_arrays import (
     to_parts,
     with_arrays,
     with_matrix,
-    with_words,
+    with_strings,
 )
 from securelearn_guard.formats.sparse import SparseRows
 from securelearn_guard.formats.table import Edits, Reading, Table, Undo, normalize_label
@@ -67,15 +67,15 @@ def read_arrays(arrays: Mapping[str, Array], settings: Settings, like: Reading |
     features, columns, kinds, others = read_features(stacked, settings, like)
     for name in (*settings.key, *holdout_columns(settings)):
         if name not in others:
-            others[name] = plainly_spelt(array_words(name, _stacked(_siblings(name, splits, arrays))))
+            others[name] = normalize_spelling(array_strings(name, _stacked(_siblings(name, splits, arrays))))
             kinds[name] = "id"
     details = {"features": "+".join(split.features for split in splits)}
     if features.image_shape:
-        details["image"] = described(features.image_shape)
+        details["image"] = describe_shape(features.image_shape)
     return Table(
         path="",
         features=features,
-        labels=array_words(label, labels),
+        labels=array_strings(label, labels),
         others=others,
         holdout=held_out(others, settings, len(labels)) | np.repeat([s.is_held_out for s in splits], sizes),
         lines=None,
@@ -87,25 +87,25 @@ def read_arrays(arrays: Mapping[str, Array], settings: Settings, like: Reading |
 
 def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
     """The archive with `edits` made, and the rows that `restore` needs to undo them."""
-    stored, changes = load_arrays(table.content), plan(table, edits)
+    stored, plan = load_arrays(table.content), plan_edits(table, edits)
     arrays = with_matrix(stored)
     undos = [
-        row_undo(len(arrays[part.split.labels]), part.sources[part.places < changes.kept], part.touched)
+        row_undo(len(arrays[part.split.labels]), part.sources[part.places < plan.kept], part.touched)
         | {"arrays": {name: _packed(arrays[name].take(part.touched, axis=0)) for name in part.split.aligned}}
-        for part in _changed_splits(arrays, table, changes)
+        for part in _changed_splits(arrays, table, plan)
     ]
-    copy, undo = _saved(table.content, stored, edited_arrays(arrays, table, changes)), {"splits": undos}
+    copy, undo = _saved(table.content, stored, edited_arrays(arrays, table, plan)), {"splits": undos}
     _verify(copy, undo, arrays)
     return copy, undo
 
 
-def edited_arrays(arrays: Mapping[str, Array], table: Table, changes: Changes) -> dict[str, Array]:
+def edited_arrays(arrays: Mapping[str, Array], table: Table, plan: EditPlan) -> dict[str, Array]:
     """A copy of each array that `changes` touch, with the changes made."""
     assert isinstance(table.layout, ArchiveLayout)
     edited: dict[str, Array] = {}
-    for split, places, sources, _ in _changed_splits(arrays, table, changes):
+    for split, places, sources, _ in _changed_splits(arrays, table, plan):
         edited |= {name: arrays[name].take(sources, axis=0) for name in split.aligned}
-        _edit(edited, split, table, changes, places, table.layout.columns)
+        _edit(edited, split, table, plan, places, table.layout.columns)
     return edited
 
 
@@ -122,15 +122,15 @@ class _SplitChange(NamedTuple):
     touched: Ints  # the split's rows that are dropped or edited
 
 
-def _changed_splits(arrays: Mapping[str, Array], table: Table, changes: Changes) -> Iterator[_SplitChange]:
+def _changed_splits(arrays: Mapping[str, Array], table: Table, plan: EditPlan) -> Iterator[_SplitChange]:
     assert isinstance(table.layout, ArchiveLayout)
     start = 0
     for split in table.layout.splits:
         end = start + len(arrays[split.labels])
-        places = np.flatnonzero((changes.sources >= start) & (changes.sources < end))
-        touched = changes.touched[(changes.touched >= start) & (changes.touched < end)] - start
+        places = np.flatnonzero((plan.sources >= start) & (plan.sources < end))
+        touched = plan.touched[(plan.touched >= start) & (plan.touched < end)] - start
         if len(touched) or len(places) != end - start:
-            yield _SplitChange(split, places, changes.sources[places] - start, touched)
+            yield _SplitChange(split, places, plan.sources[places] - start, touched)
         start = end
 
 
@@ -169,27 +169,29 @@ def _verify(copy: bytes, undo: Undo, original: Mapping[str, Array]) -> None:
 
 
 def _edit(
-    arrays: dict[str, Array], split: SplitArrays, table: Table, changes: Changes, places: Ints, columns: Ints
+    arrays: dict[str, Array], split: SplitArrays, table: Table, plan: EditPlan, places: Ints, columns: Ints
 ) -> None:
     """Write the new cells into one split's `arrays`, which hold the copy's rows `places`."""
-    for edited, values in changes.words.items():
+    for edited, values in plan.strings.items():
         name = split.labels if edited == table.reading.label else split.features
         rows = np.intersect1d(places, list(values))
         if len(rows):
-            local, words = np.searchsorted(places, rows), list(map(values.get, rows.tolist()))
-            arrays[name] = with_words(arrays[name], dict(zip(local.tolist(), words, strict=True)))
-            written = array_words(name, label_values(name, arrays[name][local]))
+            local, strings = np.searchsorted(places, rows), list(map(values.get, rows.tolist()))
+            arrays[name] = with_strings(arrays[name], dict(zip(local.tolist(), strings, strict=True)))
+            written = array_strings(name, label_values(name, arrays[name][local]))
             spellings = [*map(normalize_label, written.values.to_pylist()), ""]
-            if [spellings[code] for code in written.codes] != [normalize_label(word or "") for word in words]:
+            if [spellings[code] for code in written.codes] != [
+                normalize_label(word or "") for word in strings
+            ]:
                 raise misfit(arrays[name])
-    is_here = np.isin(changes.number_rows, places)
+    is_here = np.isin(plan.number_rows, places)
     if not (len(columns) and is_here.any()):
         return
     features = arrays[split.features]
-    row, column = np.nonzero(changes.moved[is_here])
-    numbers, copy_rows = changes.numbers[is_here][row, column], changes.number_rows[is_here][row]
+    row, column = np.nonzero(plan.moved[is_here])
+    numbers, copy_rows = plan.numbers[is_here][row, column], plan.number_rows[is_here][row]
     if features.dtype.kind != "f":
-        numbers = _whole(numbers, features, copy_rows >= changes.kept)
+        numbers = _whole(numbers, features, copy_rows >= plan.kept)
     cells = np.searchsorted(places, copy_rows), columns[column]
     if isinstance(features, SparseRows):
         arrays[split.features] = features.with_cells(*cells, numbers)

@@ -20,8 +20,14 @@ from securelearn_guard.arrow import from_numpy, from_strings
 from securelearn_guard.config.settings import ColumnKind, Settings
 from securelearn_guard.errors import InputError, NoLabelError
 from securelearn_guard.formats import limits
-from securelearn_guard.formats.cells import to_words
-from securelearn_guard.formats.columns import flattened_shape, kind_of_numbers, known_kinds, set_aside, spelt
+from securelearn_guard.formats.cells import to_dict_column
+from securelearn_guard.formats.columns import (
+    flattened_shape,
+    kind_of_numbers,
+    known_kinds,
+    non_feature_columns,
+    spelt,
+)
 from securelearn_guard.formats.labels import ONE_LABEL_A_ROW
 from securelearn_guard.formats.paths import CONVENTIONAL_LABELS, HELD_OUT, TRAINING
 from securelearn_guard.formats.signatures import kind_of
@@ -273,7 +279,7 @@ def read_features(
 ) -> tuple[Features, Ints, dict[str, ColumnKind], dict[str, DictColumn]]:
     """The features, their positions in a flattened row, the kinds, and the columns that were left out."""
     if array.dtype.kind in "US" and array.size == len(array):
-        texts = {NAME: array_words(NAME, array)}
+        texts = {NAME: array_strings(NAME, array)}
         return Features(np.empty((len(array), 0)), (), texts=texts), np.arange(0), {NAME: "text"}, {}
     if array.dtype.kind not in "biuf" or array.size == 0:
         raise InputError(
@@ -327,11 +333,11 @@ def _left_out(
     kinds: dict[str, ColumnKind] = {}
     if like is None and 1 < len(names) <= _MAX_TABLE_WIDTH:
         kinds = {name: kind_of_numbers(name, numbers[:, position]) for position, name in enumerate(names)}
-    kinds |= known_kinds(settings, like) | dict.fromkeys(set_aside(settings), "id")
+    kinds |= known_kinds(settings, like) | dict.fromkeys(non_feature_columns(settings), "id")
     return {name: kinds[name] for name in names if kinds.get(name) in ("id", "date")}
 
 
-def array_words(name: str, array: Array) -> DictColumn:
+def array_strings(name: str, array: Array) -> DictColumn:
     """One value a row, spelt as Python spells it. NaN is missing."""
     if array.size != len(array) or array.dtype.kind not in "biufUSM":
         raise InputError(
@@ -339,11 +345,11 @@ def array_words(name: str, array: Array) -> DictColumn:
         )
     values = array.reshape(-1).astype(array.dtype.newbyteorder("="))
     if values.dtype.kind in "iu":
-        return to_words(from_numpy(values))
+        return to_dict_column(from_numpy(values))
     if values.dtype.kind == "U" and np.frombuffer(values, np.uint32).max(initial=0) > sys.maxunicode:
         raise InputError(f"the array {quoted(name)} holds strings that are not valid Unicode")
     distinct, codes = np.unique(values, return_inverse=True)
-    return to_words(from_strings(map(_spelt, distinct))).take(codes)
+    return to_dict_column(from_strings(map(_spelt, distinct))).take(codes)
 
 
 def is_one_hot(labels: Array) -> bool:
@@ -366,8 +372,8 @@ def label_values(name: str, labels: Array) -> Array:
     return positions if ones.all() else np.where(ones, positions.astype(str), "")
 
 
-def with_words(array: Array, values: dict[int, str | None]) -> Array:
-    """A copy of `array` in which these rows hold the values that `array_words` would spell so."""
+def with_strings(array: Array, values: dict[int, str | None]) -> Array:
+    """A copy of `array` in which these rows hold the values that `array_strings` would spell so."""
     rows, texts = list(values), [value or "" for value in values.values()]
     if is_one_hot(array):
         changed = array.copy()

@@ -14,13 +14,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from securelearn_guard.arrays import Floats, Ints, Mask
-from securelearn_guard.arrow import from_numpy, from_strings, joined, matches, to_numpy, with_gaps
+from securelearn_guard.arrow import from_numpy, from_strings, joined, matches, to_numpy, with_missing
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import InputError, NoLabelError, NoRowsError
 from securelearn_guard.formats import limits
-from securelearn_guard.formats.cells import Cells, to_words
+from securelearn_guard.formats.cells import Cells, to_dict_column
 from securelearn_guard.formats.columns import RawTable, is_numeric, to_table, unique_names
-from securelearn_guard.formats.edits import Changes, original_order, plan, row_undo
+from securelearn_guard.formats.edits import EditPlan, original_order, plan_edits, row_undo
 from securelearn_guard.formats.labels import ONE_LABEL_A_ROW, label_column, sample_step
 from securelearn_guard.formats.parquet_storage import (
     explaining_errors,
@@ -141,7 +141,7 @@ def named(codes: DictColumn, names: Sequence[str]) -> DictColumn:
     known = {_UNLABELLED: ""} | {str(code): name for code, name in enumerate(names)}
     spellings = from_strings([*(known.get(code, code + _UNNAMED) for code in codes.values.to_pylist()), ""])
     positions = np.where(codes.codes < 0, len(codes.values), codes.codes)
-    return to_words(pa.DictionaryArray.from_arrays(from_numpy(positions), spellings))
+    return to_dict_column(pa.DictionaryArray.from_arrays(from_numpy(positions), spellings))
 
 
 def coded(labels: Sequence[str | None], names: Sequence[str]) -> list[str | None]:
@@ -259,21 +259,21 @@ def read_arrow(
 @explaining_errors("rewrite")
 def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
     """The file with the edits made, and the record that undoes them."""
-    stored, changes = load_exact(table.content), plan(table, edits)
-    copy = stored.take(from_numpy(changes.sources))
-    for column, edited in edited_columns(stored, table, changes):
+    stored, plan = load_exact(table.content), plan_edits(table, edits)
+    copy = stored.take(from_numpy(plan.sources))
+    for column, edited in edited_columns(stored, table, plan):
         copy = copy.set_column(column, copy.field(column), edited)
-    saved = save(stored.take(from_numpy(changes.touched)), table.content)
-    undo = row_undo(len(table), changes.sources[: changes.kept], changes.touched)
+    saved = save(stored.take(from_numpy(plan.touched)), table.content)
+    undo = row_undo(len(table), plan.sources[: plan.kept], plan.touched)
     return save(copy, table.content), undo | {"parquet": base64.b64encode(saved).decode()}
 
 
-def edited_columns(stored: pa.Table, table: Table, changes: Changes) -> Iterator[tuple[int, pa.Array]]:
+def edited_columns(stored: pa.Table, table: Table, plan: EditPlan) -> Iterator[tuple[int, pa.Array]]:
     """The position of each column of `stored` in which a cell changes, and that column of the copy."""
     assert isinstance(table.layout, dict)
-    for column, cells in _new_cells(table, changes, table.layout).items():
+    for column, cells in _new_cells(table, plan, table.layout).items():
         rows, positions, values = zip(*cells, strict=True)
-        taken = joined(stored.column(column).take(from_numpy(changes.sources)))
+        taken = joined(stored.column(column).take(from_numpy(plan.sources)))
         yield (
             column,
             with_cells(taken, np.concatenate(rows), np.concatenate(positions), pa.concat_arrays(values)),
@@ -337,12 +337,10 @@ def _sample(stored: pa.Table) -> list[tuple[str, ...]]:
     return list(zip(*columns, strict=True))
 
 
-def _new_cells(
-    table: Table, changes: Changes, places: Places
-) -> dict[int, list[tuple[Ints, Ints, pa.Array]]]:
+def _new_cells(table: Table, plan: EditPlan, places: Places) -> dict[int, list[tuple[Ints, Ints, pa.Array]]]:
     """For each of the file's columns that changes: runs of rows, positions in their lists, and values."""
     cells = defaultdict(list)
-    for name, rows, values in _changed_columns(table, changes):
+    for name, rows, values in _changed_columns(table, plan):
         if name in table.from_folders:
             continue
         column, position = places[name]
@@ -350,12 +348,16 @@ def _new_cells(
     return cells
 
 
-def _changed_columns(table: Table, changes: Changes) -> Iterator[tuple[str, Ints, pa.Array]]:
-    for name, words in changes.words.items():
-        values = list(words.values())
+def _changed_columns(table: Table, plan: EditPlan) -> Iterator[tuple[str, Ints, pa.Array]]:
+    for name, cells in plan.strings.items():
+        values = list(cells.values())
         if name == table.reading.label and table.reading.class_names and name not in table.from_folders:
             values = coded(values, table.reading.class_names)
         missing = np.array([value is None for value in values])
-        yield name, np.array(list(words)), with_gaps(from_strings(value or "" for value in values), missing)
-    for column, rows, numbers in changes.number_cells():
+        yield (
+            name,
+            np.array(list(cells)),
+            with_missing(from_strings(value or "" for value in values), missing),
+        )
+    for column, rows, numbers in plan.number_cells():
         yield table.features.number_names[column], rows, from_numpy(numbers, np.isnan(numbers))

@@ -211,14 +211,14 @@ def _options(original: pq.ParquetFile) -> dict[str, object]:
 
 def _type_of(leaf: pq.ColumnSchema) -> dict[str, Any]:
     """A column's Parquet type, without what two writers spell differently for the same type."""
-    described = json.loads(leaf.logical_type.to_json())
-    if described in [{"Type": "Int", "bitWidth": bits, "isSigned": True} for bits in (32, 64)]:
-        described = {"Type": "None"}
-    if described["Type"] not in ("Decimal", "Null"):
-        described["physical"] = leaf.physical_type
+    describe_shape = json.loads(leaf.logical_type.to_json())
+    if describe_shape in [{"Type": "Int", "bitWidth": bits, "isSigned": True} for bits in (32, 64)]:
+        describe_shape = {"Type": "None"}
+    if describe_shape["Type"] not in ("Decimal", "Null"):
+        describe_shape["physical"] = leaf.physical_type
     for remark in ("is_from_converted_type", "force_set_converted_type"):
-        described.pop(remark, None)
-    return {**described, "levels": (leaf.max_definition_level, leaf.max_repetition_level)}
+        describe_shape.pop(remark, None)
+    return {**describe_shape, "levels": (leaf.max_definition_level, leaf.max_repetition_level)}
 
 
 def _verify_types(copy: pq.ParquetFile, original: pq.ParquetFile) -> None:

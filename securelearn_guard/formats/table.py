@@ -52,19 +52,20 @@ class Features:
         return bool(self.embedding_names) and self.embedding_names.issuperset(self.number_names)
 
     @property
-    def words(self) -> dict[str, DictColumn]:
+    def strings(self) -> dict[str, DictColumn]:
+        """The categories and the texts."""
         return {**self.categories, **self.texts}
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (*self.number_names, *self.words)
+        return (*self.number_names, *self.strings)
 
     def take(self, rows: Ints | slice) -> Self:
         return replace(
             self,
             numbers=self.numbers[rows],
-            categories={name: words.take(rows) for name, words in self.categories.items()},
-            texts={name: words.take(rows) for name, words in self.texts.items()},
+            categories={name: strings.take(rows) for name, strings in self.categories.items()},
+            texts={name: strings.take(rows) for name, strings in self.texts.items()},
         )
 
 
@@ -91,7 +92,7 @@ class Table:
     labels: DictColumn  # spelt as in the file
     others: Mapping[
         str, DictColumn
-    ]  # IDs, keys, dates and ignored columns: they identify rows but teach nothing
+    ]  # IDs, keys, dates and ignored columns: they identify rows but are no features
     holdout: Mask  # checked, but never altered or copied from
     lines: Ints | None  # each row's first line, from 1; None if the format has no lines
     arrays: tuple[tuple[str, int], ...]  # each label array's name and length, if the file has several
@@ -111,7 +112,7 @@ class Edits:
     drop: Ints
     labels: Mapping[int, str]  # row -> new label
     numbers: Mapping[int, Array]  # row -> the trusted row's `Features.numbers`, to undo a bad edit
-    words: Mapping[int, Mapping[str, str | None]]  # row -> the trusted row's categories and texts, likewise
+    strings: Mapping[int, Mapping[str, str | None]]  # row -> the trusted row's categories and texts, likewise
     copy_from: Ints  # FORT rows: copies of these rows, as edited, are appended
     copy_numbers: Array  # with these numbers in place of their own
 

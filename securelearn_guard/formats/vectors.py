@@ -17,8 +17,13 @@ from securelearn_guard.config.settings import ColumnKind, Settings
 from securelearn_guard.errors import InputError
 from securelearn_guard.formats import limits
 from securelearn_guard.formats.cells import Cells, are_missing, are_numbers, decode
-from securelearn_guard.formats.columns import RawTable, are_stored_as_numbers, known_kinds, set_aside
-from securelearn_guard.formats.edits import Changes
+from securelearn_guard.formats.columns import (
+    RawTable,
+    are_stored_as_numbers,
+    known_kinds,
+    non_feature_columns,
+)
+from securelearn_guard.formats.edits import EditPlan
 from securelearn_guard.formats.table import Reading, Table
 from securelearn_guard.phrases import counted, quoted
 
@@ -51,7 +56,7 @@ def with_vectors(
 ) -> tuple[RawTable, dict[str, Element]]:
     """The sheet with its vectors spread over columns, which are named as those of a Parquet list are."""
     known = known_kinds(settings, like)
-    as_written = {raw.label, *set_aside(settings), *known}
+    as_written = {raw.label, *non_feature_columns(settings), *known}
     known_vectors = {found[1] for name in known if (found := re.fullmatch(r"(.*)\[0+\]", name))}
     cells: dict[str, Cells] = {}
     elements, notes = {}, []
@@ -146,7 +151,7 @@ def _parse_vectors(cells: pa.Array) -> tuple[Ints, Floats]:
 
 
 def vector_edits(
-    table: Table, changes: Changes, elements: Mapping[str, Element]
+    table: Table, plan: EditPlan, elements: Mapping[str, Element]
 ) -> Iterator[tuple[str, int, int, dict[int, str], bool]]:
     """Each vector that changes: its column, row in the copy, length, new numbers, and if it was missing."""
     names = table.features.number_names
@@ -156,10 +161,10 @@ def vector_edits(
             columns[elements[name].column].append(column)
     for name, own in columns.items():
         places = np.array([elements[names[column]].position for column in own])
-        for edit in np.flatnonzero(changes.moved[:, own].any(axis=1)).tolist():
-            row, moved = int(changes.number_rows[edit]), changes.moved[edit, own]
-            new = zip(places[moved].tolist(), decode(changes.numbers[edit, own][moved], "."), strict=True)
-            was_missing = bool(np.isnan(table.features.numbers[changes.sources[row], own]).all())
+        for edit in np.flatnonzero(plan.moved[:, own].any(axis=1)).tolist():
+            row, moved = int(plan.number_rows[edit]), plan.moved[edit, own]
+            new = zip(places[moved].tolist(), decode(plan.numbers[edit, own][moved], "."), strict=True)
+            was_missing = bool(np.isnan(table.features.numbers[plan.sources[row], own]).all())
             yield name, row, elements[names[own[0]]].length, dict(new), was_missing
 
 

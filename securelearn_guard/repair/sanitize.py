@@ -130,16 +130,16 @@ def _edits(task: _ShardTask, table: Table) -> Edits:
     relabelled = repairs.take(np.isin(repairs.actions, ["relabelled", "restored"]))
     names = [task.classes[label] for label in relabelled.labels.tolist()]
     restored = repairs.rows[repairs.origins >= 0]
-    numbers, words = {}, {}
+    numbers, strings = {}, {}
     if (trusted := task.trusted) is not None:
         cells = _overlay(table, restored, trusted.number_names, trusted.numbers)
         numbers = dict(zip(restored.tolist(), cells, strict=True))
-        words = {row: _words(trusted, position) for position, row in enumerate(restored.tolist())}
+        strings = {row: _strings(trusted, position) for position, row in enumerate(restored.tolist())}
     return Edits(
         repairs.rows[repairs.actions == "dropped"],
         dict(zip(relabelled.rows.tolist(), names, strict=True)),
         numbers,
-        words,
+        strings,
         *_fort_rows(task, table),
     )
 
@@ -163,8 +163,8 @@ def _overlay(table: Table, rows: Ints, names: tuple[str, ...], values: Array) ->
     return numbers
 
 
-def _words(features: Features, row: int) -> dict[str, str | None]:
+def _strings(features: Features, row: int) -> dict[str, str | None]:
     return {
         name: column.values[int(column.codes[row])].as_py() if column.codes[row] >= 0 else None
-        for name, column in features.words.items()
+        for name, column in features.strings.items()
     }

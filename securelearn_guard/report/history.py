@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from securelearn_guard.history import Step, all_results
+from securelearn_guard.history import CommitResult, all_results
 from securelearn_guard.phrases import counted, shorten
 from securelearn_guard.report import wording
 from securelearn_guard.report.escape import Lines
@@ -19,7 +19,7 @@ from securelearn_guard.result import FileResult
 HEADINGS = ("commit", "date", "rows", "reviewed", "FDR alone", "FDR so far", "subject")
 
 
-def as_json(steps: Sequence[Step]) -> str:
+def as_json(steps: Sequence[CommitResult]) -> str:
     """The history for programs. Each result is shaped like a file in a check's report."""
 
     def entry(result: FileResult | None) -> dict[str, Any] | None:
@@ -37,7 +37,7 @@ def as_json(steps: Sequence[Step]) -> str:
     return json.dumps(report) + "\n"
 
 
-def as_text(steps: Sequence[Step], context: Context) -> str:
+def as_text(steps: Sequence[CommitResult], context: Context) -> str:
     """The history for the terminal: a line for each commit, then the reason for all that did not pass."""
     out = Lines(context.colour)
     verdict, total = wording.overall(all_results(steps)), steps[-1].so_far
@@ -68,7 +68,7 @@ def as_text(steps: Sequence[Step], context: Context) -> str:
     return str(out)
 
 
-def _onsets(steps: Sequence[Step]) -> list[tuple[Step, FileResult]]:
+def _onsets(steps: Sequence[CommitResult]) -> list[tuple[CommitResult, FileResult]]:
     """Each step, with its sum, at which the sum stops passing or fails in another way than before."""
     found, before = [], None
     for step in steps:
@@ -79,7 +79,7 @@ def _onsets(steps: Sequence[Step]) -> list[tuple[Step, FileResult]]:
     return found
 
 
-def _row(step: Step) -> tuple[str, ...]:
+def _row(step: CommitResult) -> tuple[str, ...]:
     alone = step.alone
     sizes = ("", "") if alone.error else (f"{alone.rows:,}", f"{alone.reviewed_rows:,}")
     cells = (_cell(alone), _cell(step.so_far) if step.so_far else "")
@@ -107,7 +107,7 @@ def _failure(result: FileResult) -> str | None:
     return "ERROR" if result.verdict == "error" else None
 
 
-def _short(step: Step) -> str:
+def _short(step: CommitResult) -> str:
     return step.commit.id[:10]
 
 

@@ -45,7 +45,7 @@ def payload(result: FileResult, context: Context) -> dict[str, Any]:
     flags = [flag for flag, _ in pairs]
     places = [flag.place for flag in flags]
     sources = {(place.path, place.array): place for place in places}
-    data = context.exhibits.get(result.path)
+    data = context.html_data.get(result.path)
     return {
         "path": result.path,
         "against": result.against if result.mode == "review" else None,

@@ -20,7 +20,7 @@ class Context:
     program: str = "securelearn-guard"  # how the user can call us; a hook's copy is not on their PATH
     options: tuple[str, ...] = ()  # the user's own, such as ("--label", "y"), repeated in suggested commands
     colour: bool = False
-    exhibits: Mapping[str, HtmlData] = field(default_factory=dict)  # by `FileResult.path`, for the HTML page
+    html_data: Mapping[str, HtmlData] = field(default_factory=dict)  # by `FileResult.path`, for the HTML page
 
 
 FORMATS = ("text", "json", "markdown", "html", "sarif", "github", "junit")

@@ -23,7 +23,7 @@ from securelearn_guard.sources.versions import (
     Deletions,
     EffectivePolicy,
     Versions,
-    home,
+    enclosing_disk,
     policy_path,
     read_as,
 )
@@ -181,10 +181,10 @@ def job_for(request: Request) -> Job:
 def _by_repository(request: Request) -> list[Versions]:
     files: dict[Disk, list[str]] = {}
     for file in request.files:
-        files.setdefault(home(file), []).append(file)
+        files.setdefault(enclosing_disk(file), []).append(file)
     return [
         Versions(replace(request, files=tuple(named)), disk)
-        for disk, named in (files or {home(): []}).items()
+        for disk, named in (files or {enclosing_disk(): []}).items()
     ]
 
 

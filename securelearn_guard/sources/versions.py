@@ -20,7 +20,7 @@ from securelearn_guard.sources.trees import Disk, Stored
 Deletions = Sequence[tuple[str, list[str]]]  # newest first: a commit, and the files that it deleted
 
 
-def home(file: str = ".") -> Disk:
+def enclosing_disk(file: str = ".") -> Disk:
     """The repository that holds the file. Outside git, the nearest folder with a policy stands for one."""
     here = Path.cwd()
     if root := find_root(Path(os.path.abspath(file))):  # noqa: PTH100 - a link out of the repository stays in it

@@ -59,7 +59,7 @@ def test_a_rename_leaves_only_the_flips_in_it(renames, seed):
     flips = np.flatnonzero(trusted["label"] == next(iter(renames)))[:20]
     current.loc[flips, "label"] = list(renames.values())[-1]
     comparison = compared(current, trusted)
-    assert comparison.looks[0].change.reviewed.tolist() == flips.tolist()
+    assert comparison.views[0].change.reviewed.tolist() == flips.tolist()
     assert comparison.schema.renamed_classes == {old: new for old, new in renames.items() if old != new}
     assert comparison.schema.renumbered == next(iter(renames)).isdigit()
 
@@ -67,7 +67,7 @@ def test_a_rename_leaves_only_the_flips_in_it(renames, seed):
 def test_a_class_that_is_dropped_is_not_the_one_that_takes_its_number():
     trusted = labelled([0, 1, 2])
     current = trusted[trusted["label"] != 1].replace({"label": {2: 1}})
-    change = compared(current, trusted).looks[0].change
+    change = compared(current, trusted).views[0].change
     assert len(change.reviewed) == 0
     assert not np.isin(change.trusted_labels[change.removed], change.labels).any()
 
@@ -77,7 +77,7 @@ def test_a_renumbering_is_seen_though_rows_repeat_and_are_reordered(seed):
     trusted = labelled([1, 2, 3], seed=seed)[["town", "rooms", "label"]]
     trusted["label"] = trusted["label"].where(trusted["rooms"] > 3, trusted["rooms"])
     current = trusted.assign(label=trusted["label"] - 1).sample(frac=1, random_state=seed)
-    assert len(compared(current, trusted).looks[0].change.reviewed) == 0
+    assert len(compared(current, trusted).views[0].change.reviewed) == 0
 
 
 NOT_RENAMES = {
@@ -96,7 +96,7 @@ def test_other_changes_of_class_are_label_edits(relabel, seed):
     trusted = labelled([1, 2, 3], [0.9, 0.07, 0.03], seed)
     current = trusted.assign(label=relabel(trusted["label"], np.random.default_rng(seed)))
     comparison = compared(current, trusted)
-    change = comparison.looks[0].change
+    change = comparison.views[0].change
     assert (change.audit, comparison.schema.renamed_classes) == (False, {})
     edits = np.flatnonzero(current["label"] != trusted["label"]).tolist()
     assert change.reviewed.tolist() == change.origins.tolist() == edits

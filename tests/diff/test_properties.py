@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 from securelearn_guard.arrow import from_strings
-from securelearn_guard.diff.hashing import fingerprint, mix
-from securelearn_guard.diff.pairs import Pairs
-from securelearn_guard.diff.sampling import CLASS_FLOOR, choose
+from securelearn_guard.diff.hashing import CLASS_FLOOR, Pairs, choose, fingerprint, mix
 from securelearn_guard.formats.table import DictColumn, Features
 
 SEEDS = pytest.mark.parametrize("seed", range(10))
@@ -38,11 +36,11 @@ def test_prints_do_not_depend_on_how_values_are_stored():
 @SEEDS
 def test_pairing_finds_what_two_multisets_share(seed):
     rng = np.random.default_rng(seed)
-    ours, theirs = (rng.integers(0, 40, rng.integers(0, 200)).astype(np.uint64) for _ in range(2))
-    rows, origins = Pairs(len(ours), len(theirs)).join([ours], [theirs]).linked()
-    assert (ours[rows] == theirs[origins]).all()
+    current, trusted = (rng.integers(0, 40, rng.integers(0, 200)).astype(np.uint64) for _ in range(2))
+    rows, origins = Pairs(len(current), len(trusted)).join([current], [trusted]).linked()
+    assert (current[rows] == trusted[origins]).all()
     assert len(set(origins)) == len(origins)
-    assert Counter(ours[rows]) == Counter(ours) & Counter(theirs)
+    assert Counter(current[rows]) == Counter(current) & Counter(trusted)
 
 
 @SEEDS

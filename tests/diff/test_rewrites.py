@@ -108,7 +108,7 @@ def with_flips(table, rows):
 
 def outcome(current, trusted, **settings):
     """The rows that were added, edited and removed, by their index. Each edit must have its true origin."""
-    change = compared(current, trusted, **settings).looks[0].change
+    change = compared(current, trusted, **settings).views[0].change
     assert not change.audit
     reviewed, is_edit = current.index[change.reviewed], change.origins >= 0
     assert trusted.index[change.origins[is_edit]].tolist() == reviewed[is_edit].tolist()
@@ -131,7 +131,7 @@ def test_a_rewrite_leaves_only_new_and_relabelled_rows(make, rewrite, order, see
 def test_new_labels_are_judged_in_both_encodings_and_no_old_cell_can_be_put_back(make, rewrite):
     trusted = make(0)
     comparison = compared(rewrite(with_flips(trusted, range(20))), trusted)
-    main, former = comparison.looks
+    main, former = comparison.views
     assert comparison.features_changed
     assert comparison.schema.rewritten
     assert main.change.recomputed
@@ -214,7 +214,7 @@ def test_a_replaced_batch_is_added_rows(layout, seed):
     trusted, current = layout(customers(seed)), layout(customers(seed + 5))
     comparison = compared(current, trusted)
     assert not comparison.schema.rewritten
-    assert np.count_nonzero(comparison.looks[0].change.origins < 0) > 0.97 * ROWS
+    assert np.count_nonzero(comparison.views[0].change.origins < 0) > 0.97 * ROWS
 
 
 def test_another_recording_of_the_same_classes_in_the_same_order_is_added_rows():
@@ -224,7 +224,7 @@ def test_another_recording_of_the_same_classes_in_the_same_order_is_added_rows()
         return pd.DataFrame(drift + np.eye(10)[labels] * 3).add_prefix("x").assign(label=labels)
 
     for seed in range(1, 6):
-        assert (compared(recording(seed), recording(0)).looks[0].change.origins < 0).sum() == 600
+        assert (compared(recording(seed), recording(0)).views[0].change.origins < 0).sum() == 600
 
 
 @pytest.mark.parametrize("kept", [100, 220, 400])
@@ -233,7 +233,7 @@ def test_rows_that_are_replaced_in_place_are_not_taken_for_recomputed(kept):
     current = customers(1).sort_values("label").assign(label=trusted["label"].to_numpy())
     rows = np.random.default_rng(0).choice(ROWS, kept, replace=False)
     current.iloc[rows] = trusted.iloc[rows].to_numpy()
-    assert len(compared(current, trusted).looks[0].change.reviewed) == ROWS - kept
+    assert len(compared(current, trusted).views[0].change.reviewed) == ROWS - kept
 
 
 def test_a_few_rows_with_several_cells_imputed_are_followed_in_any_order():
@@ -253,7 +253,7 @@ def test_another_week_of_a_daily_cycle_is_not_a_rewrite(seed):
         return pd.DataFrame(cycles).add_prefix("x").assign(id=np.arange(3000), label=labels)
 
     comparison = compared(week(seed), week(0))
-    assert (comparison.schema.rewritten, len(comparison.looks[0].change.reviewed)) == ((), 3000)
+    assert (comparison.schema.rewritten, len(comparison.views[0].change.reviewed)) == ((), 3000)
 
 
 def test_a_rewrite_is_followed_though_many_rows_are_added():
@@ -289,7 +289,7 @@ def test_any_small_change_gives_a_one_to_one_matching(seed):
     ]
     for step in steps:
         current = step(current) if rng.random() < 0.5 else current
-    change = compared(current, trusted).looks[0].change
+    change = compared(current, trusted).views[0].change
     origins = np.concatenate([change.origins[change.origins >= 0], change.removed])
     assert len(set(origins)) == len(origins)
     assert change.audit or len(current) - len(change.reviewed) == len(trusted) - len(origins)

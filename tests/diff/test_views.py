@@ -7,13 +7,13 @@ from tests.diff.tables import compared, flipped, joined, loans
 
 def test_an_append_has_one_view_and_changes_no_feature(old):
     comparison = compared(joined(old, loans(30, seed=1)), old)
-    assert (len(comparison.looks), comparison.features_changed) == (1, False)
+    assert (len(comparison.views), comparison.features_changed) == (1, False)
 
 
 def test_an_added_column_is_seen_only_in_a_view_of_its_own(old):
     new = joined(old, loans(30, seed=1)).assign(flag=np.arange(630) % 7)
     comparison = compared(new, old)
-    shared, current = (view.trusted.rows(np.arange(9)).features for view in comparison.looks)
+    shared, current = (view.trusted.rows(np.arange(9)).features for view in comparison.views)
     assert "flag" not in shared.names
     assert current.numbers[:, current.number_names.index("flag")].tolist() == new["flag"][:9].tolist()
     assert not comparison.features_changed

@@ -34,13 +34,13 @@ def contents(table):
     return dict(zip(features.number_names, numbers, strict=True)) | {n: strings(w) for n, w in words.items()}
 
 
-def edits(drop=(), labels=None, numbers=None, words=None, copy_from=(), copy_numbers=()):
+def edits(drop=(), labels=None, numbers=None, strings=None, copy_from=(), copy_numbers=()):
     numbers = {row: np.array(values) for row, values in (numbers or {}).items()}
     return Edits(
         np.array(drop, int),
         labels or {},
         numbers,
-        words or {},
+        strings or {},
         np.array(copy_from, int),
         np.array(copy_numbers),
     )
@@ -82,7 +82,7 @@ def delimited(rows, **dialect):
 
 
 def mixed_rows(size=60, seed=0):
-    """A header and rows with an ID, numbers, gaps, words, accents, commas and quotes."""
+    """A header and rows with an ID, numbers, missing cells, words, accents, commas and quotes."""
     rng = np.random.default_rng(seed)
     towns = ["Málaga", "Besançon", "Köln", "Washington, DC", "L'Aquila", 'the "Loop"']
     rows = [["id", "width", "count", "town", "label", "weight"]]

@@ -79,7 +79,7 @@ def test_a_copy_is_the_file_that_the_repaired_records_would_make(form, drop):
         table_of(content),
         drop=drop,
         labels={1: "0"},
-        words={1: {"about.town": "Ávila", "about.new": "True"}},
+        strings={1: {"about.town": "Ávila", "about.new": "True"}},
         copy_from=[1],
         copy_numbers=[[7, 0.25, -1.5]],
     )
@@ -108,7 +108,7 @@ def test_missing_keys_and_mixed_types():
         "label": ["u", "1", None, None],
     }
     words = {0: {"a.b": None}, 1: {"a.b": "q"}, 2: {"a.b": "p"}}
-    copy, _ = rewritten(table, labels={3: "1"}, numbers={0: [np.nan], 1: [3], 3: [4.5]}, words=words)
+    copy, _ = rewritten(table, labels={3: "1"}, numbers={0: [np.nan], 1: [3], 3: [4.5]}, strings=words)
     assert list(map(json.loads, copy.splitlines())) == [
         {"x": None, "a": {"b": None}, "label": "u"},
         {"x": "3", "a": {"b": "q"}, "label": 1},
@@ -128,7 +128,7 @@ def test_missing_keys_and_mixed_types():
 def test_other_lists_are_text_and_are_restored_as_lists(values):
     table = table_of(lines({"words": values[row % 2], "label": row % 2} for row in range(4)))
     assert table.reading.columns == {"words": "text"}
-    copy, _ = rewritten(table, words={1: {"words": contents(table)["words"][0]}})
+    copy, _ = rewritten(table, strings={1: {"words": contents(table)["words"][0]}})
     assert copy.splitlines()[1].decode() == json.dumps({"words": values[0], "label": 1})
 
 

@@ -181,7 +181,7 @@ def test_a_new_label_is_stored_like_the_others(labels):
 def test_text_as_the_feature_array():
     texts = np.array(["so good", "so bad", "bad", "fine"])
     table = read_npz(npz(texts=texts, y=Y))
-    copy, restored = rewritten(table, words={2: {"X": "not good at all"}})
+    copy, restored = rewritten(table, strings={2: {"X": "not good at all"}})
     assert arrays_in(copy)["texts"].tolist() == ["so good", "so bad", "not good at all", "fine"]
     assert_same(restored, texts=texts, y=Y)
 

@@ -62,7 +62,7 @@ def test_rewriting_keeps_types_and_can_be_undone(codec):
         read_parquet(content),
         drop=[1],
         labels={0: "4"},
-        words={2: {"town": "z", "flag": "False"}, 3: {"town": None}},
+        strings={2: {"town": "z", "flag": "False"}, 3: {"town": None}},
         numbers={3: [np.nan, 1.5, 5, 6, 5, 6]},
         copy_from=[0],
         copy_numbers=[[2, 1.7512, 1.5, 2, 1, 2.5]],

@@ -18,7 +18,7 @@ def test_edits_read_back_and_the_input_is_rebuilt_byte_for_byte(dialect, seed):
         drop=drop,
         labels=dict.fromkeys(relabel.tolist(), "red oak"),
         numbers={row: [1e-7, np.nan, -2.0] for row in restore.tolist()},
-        words={row: {"town": "a \"b\";\t'c',\nd|"} for row in reword.tolist()},
+        strings={row: {"town": "a \"b\";\t'c',\nd|"} for row in reword.tolist()},
         copy_from=copy_from,
         copy_numbers=numbers,
     )

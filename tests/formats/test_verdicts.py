@@ -219,8 +219,8 @@ def test_row_numbers_in_a_sorted_file_hide_no_flips_and_name_the_findings(check,
 
 
 def test_gaps_and_columns_that_say_nothing(check):
-    gaps = np.where(np.arange(400) % 5, FLIPPED.features[:, 0].astype(str), np.tile(["", "?"], 200))
-    report = check(table(FLIPPED, x0=gaps, empty=[""] * 400, same=[7] * 400, word=["x"] * 400))
+    with_missing = np.where(np.arange(400) % 5, FLIPPED.features[:, 0].astype(str), np.tile(["", "?"], 200))
+    report = check(table(FLIPPED, x0=with_missing, empty=[""] * 400, same=[7] * 400, word=["x"] * 400))
     assert found_most(report, FLIPPED.flipped)
 
 

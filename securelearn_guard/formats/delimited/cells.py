@@ -23,7 +23,7 @@ from securelearn_guard.phrases import counted
 _SLAB_BYTES = 2**23
 # Arrow parses a block on each thread, and pays for every column of every block.
 _BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN = 2**20, 2**10
-_PADDED_MISSING = [*MISSING_VALUES, *(f" {gap}" for gap in MISSING_VALUES)]
+_PADDED_MISSING = [*MISSING_VALUES, *(f" {value}" for value in MISSING_VALUES)]
 
 
 def parse_cells(

@@ -11,7 +11,7 @@ import numpy as np
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import NoLabelError
 from securelearn_guard.formats.cells import decode, with_units
-from securelearn_guard.formats.columns import RawTable, set_aside, to_table
+from securelearn_guard.formats.columns import RawTable, non_feature_columns, to_table
 from securelearn_guard.formats.delimited.cells import parse_cells
 from securelearn_guard.formats.delimited.dialect import SPACES, Dialect, find_dialect
 from securelearn_guard.formats.delimited.header import (
@@ -25,7 +25,7 @@ from securelearn_guard.formats.delimited.header import (
     without_units,
 )
 from securelearn_guard.formats.delimited.records import Records, find_records
-from securelearn_guard.formats.edits import Changes, plan
+from securelearn_guard.formats.edits import EditPlan, plan_edits
 from securelearn_guard.formats.labels import is_position, label_candidates, label_column, sample_step
 from securelearn_guard.formats.table import Edits, Reading, Table, Undo
 from securelearn_guard.formats.text import Splice, TextCodec, open_text, restore_text, rewrite_text
@@ -41,20 +41,20 @@ def splices_for(
     elements: Mapping[str, Element],
 ) -> list[Splice]:
     """The changes to the text that make these edits."""
-    changes = plan(table, edits)
-    sources = structure.rows[changes.sources]
+    plan = plan_edits(table, edits)
+    sources = structure.rows[plan.sources]
     texts = _RowTexts(records, sources.tolist())
     positions = {name: position for position, name in enumerate(structure.names)}
-    _edit(texts, table, changes, positions, marks)
-    _edit_vectors(texts, table, changes, positions, elements)
+    _edit(texts, table, plan, positions, marks)
+    _edit_vectors(texts, table, plan, positions, elements)
 
     offsets, newline = records.offsets, records.newline.decode()
     dropped = structure.rows[sorted(set(edits.drop.tolist()))]
     splices = [(int(offsets[record]), int(offsets[record + 1]), "") for record in dropped]
-    for row in texts.cells.keys() & range(changes.kept):
+    for row in texts.cells.keys() & range(plan.kept):
         start = int(offsets[sources[row]])
         splices.append((start, start + len(texts.old(row).encode()), texts.new(row)))
-    if copies := "".join(texts.new(row) + newline for row in range(changes.kept, len(sources))):
+    if copies := "".join(texts.new(row) + newline for row in range(plan.kept, len(sources))):
         last = structure.rows[-1]
         end = int(offsets[last + 1])
         is_open = records.text[end - 1] != records.newline[-1] and last not in dropped
@@ -88,20 +88,20 @@ class _RowTexts:
 
 
 def _edit(
-    texts: _RowTexts, table: Table, changes: Changes, positions: Mapping[str, int], marks: Sequence[str]
+    texts: _RowTexts, table: Table, plan: EditPlan, positions: Mapping[str, int], marks: Sequence[str]
 ) -> None:
     dialect = texts.dialect
-    for name, values in changes.words.items():
+    for name, values in plan.strings.items():
         position = positions[name]
         for row, value in values.items():
             cells = texts.split(row)
             cells[position] = dialect.written(value or "", cells[position])
-    for column, rows, numbers in changes.number_cells():
+    for column, rows, numbers in plan.number_cells():
         if (name := table.features.number_names[column]) not in positions:
             continue
         position = positions[name]
         fits_unquoted = marks[position] != dialect.delimiter
-        were_missing = np.isnan(table.features.numbers[changes.sources[rows], column]).tolist()
+        were_missing = np.isnan(table.features.numbers[plan.sources[rows], column]).tolist()
         for row, new, was_missing in zip(
             rows.tolist(), decode(numbers, marks[position]), were_missing, strict=True
         ):
@@ -118,11 +118,11 @@ def _edit(
 def _edit_vectors(
     texts: _RowTexts,
     table: Table,
-    changes: Changes,
+    plan: EditPlan,
     positions: Mapping[str, int],
     elements: Mapping[str, Element],
 ) -> None:
-    for name, row, length, spellings, was_missing in vector_edits(table, changes, elements):
+    for name, row, length, spellings, was_missing in vector_edits(table, plan, elements):
         cells, position = texts.split(row), positions[name]
         old = None if was_missing else texts.dialect.unquoted(cells[position])
         cells[position] = texts.dialect.written(edited_vector(old, length, spellings), cells[position])
@@ -147,7 +147,7 @@ def read(content: bytes, settings: Settings, like: Reading | None) -> Table:
     label = _label(records, structure, settings, like)
     structure = without_totals(records, without_units(structure, label), label)
     hints = number_hints(structure, records.dialect, settings.read.decimal)
-    as_strings = {label, *set_aside(settings)}
+    as_strings = {label, *non_feature_columns(settings)}
     numeric = [name for name in hints.plain if name not in as_strings]
     cells = parse_cells(records, structure, numeric, hints.mark)
     if ends_in_sums(records, structure, cells):

@@ -16,7 +16,7 @@ from securelearn_guard.config.settings import ColumnKind, Settings
 from securelearn_guard.errors import InputError, NoLabelError
 from securelearn_guard.formats.cells import Cells, decode, holding, with_units
 from securelearn_guard.formats.columns import RawTable, to_table, unique_names
-from securelearn_guard.formats.edits import Changes, plan
+from securelearn_guard.formats.edits import EditPlan, plan_edits
 from securelearn_guard.formats.json.cells import lists_as_text, parse_cells
 from securelearn_guard.formats.json.probe import KeyPath
 from securelearn_guard.formats.json.records import JsonRecords, find_records
@@ -68,13 +68,13 @@ def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
     """The file with the edits made, and the record that undoes them."""
     layout = table.layout
     assert isinstance(layout, JsonLayout)
-    records, changes = layout.records, plan(table, edits)
-    updates, sources = _updates(table, layout, changes), changes.sources
+    records, plan = layout.records, plan_edits(table, edits)
+    updates, sources = _updates(table, layout, plan), plan.sources
 
     def body(row: int) -> str:
         return _with_values(records.body(sources[row]), updates.get(row, {}))
 
-    kept = sources[: changes.kept]
+    kept = sources[: plan.kept]
     splices = _removals(records, kept)
     splices += [
         (int(records.starts[sources[row]]), int(records.ends[sources[row]]), body(row))
@@ -150,21 +150,21 @@ def _separator(records: JsonRecords) -> str:
 Update = Callable[[str | None], str]  # from a value's JSON text, or None if it has no key, to its new text
 
 
-def _updates(table: Table, layout: JsonLayout, changes: Changes) -> dict[int, dict[KeyPath, Update]]:
+def _updates(table: Table, layout: JsonLayout, plan: EditPlan) -> dict[int, dict[KeyPath, Update]]:
     """For each row of the copy that changes, how to write each of its new values."""
     updates: dict[int, dict[KeyPath, Update]] = defaultdict(dict)
     writer = _Writer(layout.records, ascii_only=layout.records.text.isascii() or not layout.codec.is_unicode)
-    words = {**table.features.words, table.reading.label: table.labels}
-    for name, values in changes.words.items():
+    strings = {**table.features.strings, table.reading.label: table.labels}
+    for name, values in plan.strings.items():
         path = layout.paths[name]
-        example = cache(partial(writer.example, path, words[name]))
+        example = cache(partial(writer.example, path, strings[name]))
         for row, value in values.items():
             updates[row][path] = partial(writer.word, value, example)
-    for column, rows, numbers in changes.number_cells():
+    for column, rows, numbers in plan.number_cells():
         if (name := table.features.number_names[column]) not in layout.elements:
             for row, spelling in zip(rows.tolist(), decode(numbers, "."), strict=True):
                 updates[row][layout.paths[name]] = partial(writer.number, spelling)
-    for name, row, length, spellings, was_missing in vector_edits(table, changes, layout.elements):
+    for name, row, length, spellings, was_missing in vector_edits(table, plan, layout.elements):
         updates[row][layout.paths[name]] = partial(writer.vector, length, spellings, was_missing)
     return updates
 
