@@ -4,8 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from securelearn_guard.api.functions import check, sanitize
-    from securelearn_guard.api.results import Repaired, Report
+    from securelearn_guard.api.functions import Repaired, Report, check, sanitize
     from securelearn_guard.api.sampler import SecureLearn
     from securelearn_guard.errors import GuardError
 
@@ -14,8 +13,8 @@ __all__ = ["GuardError", "Repaired", "Report", "SecureLearn", "check", "sanitize
 # Loaded on first use, because the command imports this package too and needs neither pandas nor scikit-learn.
 _MODULES = {
     "GuardError": "errors",
-    "Repaired": "api.results",
-    "Report": "api.results",
+    "Repaired": "api.functions",
+    "Report": "api.functions",
     "SecureLearn": "api.sampler",
     "check": "api.functions",
     "sanitize": "api.functions",

@@ -13,8 +13,7 @@ from securelearn_guard.sources import dvc
 from securelearn_guard.sources.job import Job
 from securelearn_guard.sources.plan import job_for
 from securelearn_guard.sources.scope import holds_classes, may_be_data
-from securelearn_guard.sources.trees import Stored
-from securelearn_guard.sources.versions import Versions
+from securelearn_guard.sources.versions import Stored, Versions
 
 _LABEL_WORDS = re.compile(
     r"(?i)(?<![a-z])(label|target|class|outcome|categor|species|diagnos|sentiment|intent|churn|fraud|"

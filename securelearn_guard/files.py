@@ -1,4 +1,4 @@
-"""Hash a file's content, and write files whole or not at all, and no more readable than their inputs.
+"""Hash files, write them whole or not at all and no more readable than their inputs, and name their paths.
 
 Imports nothing heavy. The Action writes its reports before any library is installed, so only a write of
 data, which names its `Readers`, takes a lock.
@@ -180,3 +180,20 @@ def _back_up(path: Path, backup: Path) -> Path:
     except OSError:  # FAT and many network drives have no hard links
         shutil.copy2(path, backup)
     return backup
+
+
+# Paths from one folder to a file, written with `/` on every system
+
+
+def relative(path: str | os.PathLike[str], start: str | os.PathLike[str] = ".") -> str:
+    """The path from `start`, or the absolute path if there is none, as between two drives on Windows."""
+    try:
+        found = os.path.relpath(path, start)
+    except ValueError:
+        found = os.path.abspath(path)  # noqa: PTH100 - links stay as they are, as in relpath
+    return found.replace(os.path.sep, "/")
+
+
+def is_outside(path: str) -> bool:
+    """Whether a path that `relative` gave leaves the folder that it starts from."""
+    return path.partition("/")[0] == ".." or os.path.isabs(path)  # noqa: PTH117 - to match `relative`

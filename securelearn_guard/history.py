@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from securelearn_guard.attempt import decisive
 from securelearn_guard.config.policy_file import PathPattern
 from securelearn_guard.errors import GuardError, InputError
+from securelearn_guard.files import is_outside, relative
 from securelearn_guard.result import FileResult
 from securelearn_guard.sources.contents import Unavailable
 from securelearn_guard.sources.git import Git
 from securelearn_guard.sources.job import Job, Request
-from securelearn_guard.sources.paths import is_outside, relative
 from securelearn_guard.sources.plan import job_for, plan
 from securelearn_guard.sources.scope import takes
 from securelearn_guard.sources.versions import Versions, enclosing_disk

@@ -79,7 +79,7 @@ def command(
     versions = Versions(options.request, enclosing_disk(file))
     if change:
         return _sign_off(replace(options.request, files=(file,), head=head), reason, versions)
-    from securelearn_guard.locate import locate
+    from securelearn_guard.review import locate
 
     with progress() as tell:
         review = decisive(options.job(file), None, tell)

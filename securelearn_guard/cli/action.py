@@ -7,18 +7,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from securelearn_guard.cli.check import Gate, check_jobs, left_alone, shard_words
 from securelearn_guard.cli.console import Exit, exit_code, say, show
-from securelearn_guard.cli.gate import Gate, check_jobs, left_alone, shard_words
 from securelearn_guard.cli.main import report_bug
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import GuardError, VersionError
 from securelearn_guard.files import write_atomically
 from securelearn_guard.github import clone, notes
 from securelearn_guard.github.api import Api, ApiError, keep_comment
-from securelearn_guard.github.dvc_remote import Remote
-from securelearn_guard.github.event import Event, Inputs, format_outputs
+from securelearn_guard.github.clone import Remote
 from securelearn_guard.github.notes import is_private, without_cells
-from securelearn_guard.github.request import request_for
+from securelearn_guard.github.request import Event, Inputs, format_outputs, request_for
 from securelearn_guard.phrases import shorten
 from securelearn_guard.report.escape import markdown
 from securelearn_guard.report.github import command

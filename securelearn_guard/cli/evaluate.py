@@ -17,8 +17,10 @@ from securelearn_guard.evaluate.experiment import (
     Experiment,
     Mode,
     Protocol,
+    as_csv,
+    as_json,
+    lines,
 )
-from securelearn_guard.evaluate.report import as_csv, as_json, lines
 from securelearn_guard.files import Readers
 from securelearn_guard.sources.job import Job
 

@@ -34,8 +34,8 @@ def command(
         raise click.UsageError("name one row, with --line or --row")
 
     from securelearn_guard.explain.rows import explain
-    from securelearn_guard.locate import locate
     from securelearn_guard.report.explanation import render
+    from securelearn_guard.review import locate
 
     with progress() as tell:
         done = decisive(options.job(file), scheduler, tell)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import click
 
+from securelearn_guard.cli.check import Gate, gate_options, run_gate
 from securelearn_guard.cli.console import Exit, complain
-from securelearn_guard.cli.gate import Gate, gate_options, run_gate
 from securelearn_guard.cli.options import Options, examples, shared_options
 from securelearn_guard.report.render import Context
 from securelearn_guard.sources.git import Git, Push, received, sent

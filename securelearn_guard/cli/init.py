@@ -11,12 +11,11 @@ from securelearn_guard.config import starters
 from securelearn_guard.config.settings import POLICY_FILE
 from securelearn_guard.config.starters import Origin
 from securelearn_guard.errors import InputError, VersionError
-from securelearn_guard.files import write_atomically
+from securelearn_guard.files import is_outside, write_atomically
 from securelearn_guard.formats.paths import UNREAD_ADVICE, is_json, is_unread_data_file
 from securelearn_guard.report.escape import Lines, shell
 from securelearn_guard.report.wording import rate
 from securelearn_guard.sources.job import Request
-from securelearn_guard.sources.paths import is_outside
 from securelearn_guard.sources.scope import Scope
 from securelearn_guard.sources.versions import Versions, enclosing_disk, own_policy
 
@@ -144,7 +143,7 @@ def _write_hook(origin: Origin | None, versions: Versions) -> str | None:
 
 
 def _write_workflow(origin: Origin | None, versions: Versions) -> str | None:
-    from securelearn_guard.github.workflow import workflow
+    from securelearn_guard.config.starters import workflow
 
     action = origin and origin.action
     text = workflow(

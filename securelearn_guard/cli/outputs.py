@@ -12,12 +12,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from securelearn_guard.errors import GuardError, OutputError
-from securelearn_guard.files import Readers, Transaction, remove_abandoned_drafts, sha256, write_atomically
+from securelearn_guard.files import (
+    Readers,
+    Transaction,
+    is_outside,
+    relative,
+    remove_abandoned_drafts,
+    sha256,
+    write_atomically,
+)
 from securelearn_guard.report.render import Context, render
 from securelearn_guard.result import FileResult, Notice
 from securelearn_guard.sources.git import Git, find_root
 from securelearn_guard.sources.job import Source
-from securelearn_guard.sources.paths import is_outside, relative
 from securelearn_guard.sources.versions import enclosing_disk
 
 if TYPE_CHECKING:
@@ -200,7 +207,7 @@ def _common_place(paths: list[Path]) -> str:
 
 def html_report(review: Review, context: Context) -> bytes:
     """The page that goes with a copy."""
-    from securelearn_guard.explain.html_data import gather_html_data
+    from securelearn_guard.explain.rows import gather_html_data
 
     html_data = {review.result.path: context.html_data.get(review.result.path) or gather_html_data(review)}
     page = render("html", [review.result], replace(context, html_data=html_data))

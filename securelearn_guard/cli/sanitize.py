@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import os
+import re
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from securelearn_guard.attempt import decisive
-from securelearn_guard.cli import destinations
 from securelearn_guard.cli.console import progress, say, show, wants_colour
 from securelearn_guard.cli.options import (
     DATA_PATH,
@@ -19,18 +22,29 @@ from securelearn_guard.cli.options import (
     scheduler_option,
     shared_options,
 )
-from securelearn_guard.cli.outputs import OutputFolder, write_to_folder
-from securelearn_guard.errors import InputError
-from securelearn_guard.files import Readers, Transaction, sha256
+from securelearn_guard.cli.outputs import (
+    ENDINGS,
+    OutputFolder,
+    Outputs,
+    beside,
+    html_report,
+    refuse_inputs,
+    write_to_folder,
+)
+from securelearn_guard.errors import InputError, OutputError
+from securelearn_guard.files import Readers, Transaction, relative, sha256, write_atomically
+from securelearn_guard.formats.paths import is_data_file, is_json
 from securelearn_guard.report import repairs
 from securelearn_guard.report.render import Context
 from securelearn_guard.result import RepairCounts
+from securelearn_guard.sources import dvc
 from securelearn_guard.sources.contents import OnDisk
 from securelearn_guard.sources.job import Job, Source
 from securelearn_guard.sources.versions import enclosing_disk
 
 if TYPE_CHECKING:
     from securelearn_guard.repair.sanitize import Sanitized
+    from securelearn_guard.review import Review
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -75,7 +89,7 @@ def command(
     if not job.shards:
         raise InputError(f"{file} has been deleted, so there is nothing to sanitize")
     if output:
-        destinations.refuse_unfit_target(output, job)
+        refuse_unfit_target(output, job)
     fort, counts = not (no_fort or in_place), RepairCounts()
     context = Context(options=options.words)
     with progress() as tell:
@@ -83,10 +97,10 @@ def command(
         tell("repairing")
         copies, folder = _counted(sanitize(review, fort), counts), OutputFolder(None, job.inputs)
         if in_place:
-            outputs = destinations.write_in_place(review, copies, folder)
+            outputs = write_in_place(review, copies, folder)
         elif output:
             (copy,) = copies
-            outputs = destinations.write_to_file(review, copy, output, context)
+            outputs = write_to_file(review, copy, output, context)
         else:
             outputs = write_to_folder(review, copies, folder, context)
     steps = _after_mending(job, outputs["manifest"]) if in_place and outputs else {}
@@ -120,12 +134,12 @@ def _undo(file: str, manifest: Path, output: Path | None, in_place: bool) -> Non
     readers, exact = Readers([*manifests, *manifests.values()]), True
     if output:
         content, exact = rebuild(_source(Path(file)), _source(manifest))
-        destinations.write_new(output, content, readers)
+        write_new(output, content, readers)
     else:
         with Transaction(readers) as transaction:
             for path, its_manifest in manifests.items():
                 content, is_exact = rebuild(_source(path), _source(its_manifest))
-                destinations.refuse_read_only(path)
+                refuse_read_only(path)
                 transaction.write(path, content, in_place=True)
                 exact &= is_exact
     say(f"Rebuilt {output or file}: {'byte for byte' if exact else 'value for value, but packed anew'}")
@@ -153,3 +167,133 @@ def _manifests(file: str, manifest: Path, in_place: bool) -> dict[Path, Path]:
 
 def _source(path: Path) -> Source:
     return Source(str(path), OnDisk(path, str(path)))
+
+
+# The places other than the output folder that it can write to, and when it may
+
+# A report beside a copy ends with its own hash, which tells it from a page that the user wrote or edited.
+CHECKSUM = b"<!-- sha256 %s -->\n"
+CHECKSUM_PATTERN = re.compile(CHECKSUM % b"[0-9a-f]{64}")
+# A report that an earlier release stored has no checksum, and is known by its start and its manifest.
+REPORT_START = re.compile(
+    rb"(?s)\A<!doctype html>.*Content-Security-Policy.*<title>[^<]*securelearn-guard", re.I
+)
+
+
+def refuse_unfit_target(target: Path, job: Job) -> None:
+    """Refuse an `--output` that would replace any file but an earlier copy, manifest or report."""
+    if len(job.shards) != 1 and job.focus is None:
+        raise OutputError(f"{job.path} has {len(job.shards)} shards; name one, or leave out --output")
+    ending = Path(job.focus or job.shards[0].path).suffix
+    if (is_data_file(target.name) or is_json(target.name)) and target.suffix.lower() != ending.lower():
+        raise OutputError(f"a copy keeps its input's format, so {target} should end in {ending}")
+    paths = beside(target)
+    for path in paths.values():
+        refuse_inputs(path, job.inputs)
+    manifest = _manifest(paths["manifest"])
+    checks: dict[str, Callable[[bytes], bool]] = {
+        "sanitized": lambda content: sha256(content) == manifest.get("copy_sha256"),
+        "manifest": lambda _: bool(manifest),
+        "report": lambda content: _is_report(content, bool(manifest)),
+    }
+    for kind, path in paths.items():
+        if _has_content(path) and not (path.is_file() and checks[kind](path.read_bytes())):
+            what = "sanitized copy" if kind == "sanitized" else f"sanitized copy's {kind}"
+            raise OutputError(f"{path} exists and is not a {what}; remove it, or choose another name")
+
+
+def write_to_file(review: Review, copy: Sanitized, target: Path, context: Context) -> Outputs:
+    """Write the copy to `target`, with its manifest and report beside it: all three or none."""
+    paths, report = beside(target), html_report(review, context)
+    refuse_unfit_target(target, review.job)  # again, since a check can take minutes
+    with Transaction(Readers(review.job.inputs)) as transaction:
+        transaction.write(target, copy.content)
+        transaction.write(paths["manifest"], copy.manifest)
+        transaction.write(paths["report"], _with_checksum(report))
+    return {kind: path.as_posix() for kind, path in paths.items()}
+
+
+def write_in_place(review: Review, copies: Iterable[Sanitized], folder: OutputFolder) -> Outputs:
+    """Mend every shard or none. The manifest that is returned undoes them all.
+
+    Each manifest is named for the content that it rebuilds, so no later run replaces or removes it.
+    """
+    job = review.job
+    manifests: dict[str, Path] = {}
+    hashes: dict[str, str] = {}
+    with Transaction(Readers(job.inputs)) as transaction:
+        for copy in copies:
+            if (copy_hash := sha256(copy.content)) != copy.input_hash:
+                _refuse_changed(Path(copy.path), copy.input_hash)
+                refuse_read_only(Path(copy.path))
+                folder.create()
+                name = f"{folder.place(copy.path)}.{copy.input_hash[:8]}-{copy_hash[:8]}{ENDINGS['manifest']}"
+                manifests[copy.path], hashes[copy.path] = Path(name), copy.input_hash
+                transaction.write(Path(name), copy.manifest)
+                transaction.write(Path(copy.path), copy.content, in_place=True)
+            del copy  # before the next is made
+        if not manifests:
+            return {}
+        if job.focus or len(job.shards) == 1:
+            (undo,) = manifests.values()
+        else:
+            content = _manifest_list(job.path, manifests, folder.path)
+            undo = folder.path / f"shards.{sha256(content)[:16]}{ENDINGS['manifest']}"
+            transaction.write(undo, content)
+        for path, input_hash in hashes.items():
+            _refuse_changed(Path(path), input_hash)  # while later shards were mended
+    folder.sweep([source for source in job.shards if source.path in manifests])
+    return {"manifest": undo.as_posix()}
+
+
+def _manifest_list(dataset: str, manifests: Mapping[str, Path], folder: Path) -> bytes:
+    from securelearn_guard.repair.manifest import ManifestList, write_manifest_list
+
+    def from_folder(path: str | Path) -> str:
+        return relative(os.path.realpath(path), folder.resolve())
+
+    paths = {from_folder(shard): from_folder(manifest) for shard, manifest in manifests.items()}
+    return write_manifest_list(ManifestList(from_folder(dataset), paths))
+
+
+def _refuse_changed(path: Path, input_hash: str) -> None:
+    if not path.is_file() or sha256(path.read_bytes()) != input_hash:
+        raise OutputError(f"{path} on disk is not what was checked: it has changed, or is not pulled yet")
+
+
+def refuse_read_only(path: Path) -> None:
+    """Refuse to edit a read-only file. DVC and git-annex link to such files, which hold earlier versions."""
+    if dvc.is_in_cache(path):  # writable, on a file system that has no permissions
+        raise OutputError(f"{path} is a link into DVC's cache; run `dvc unprotect` on it first")
+    if not (path.stat().st_mode & stat.S_IWUSR and os.access(path, os.W_OK)):
+        raise OutputError(f"{path} is read-only; make it writable, with `dvc unprotect` if DVC tracks it")
+
+
+def write_new(target: Path, content: bytes, readers: Readers) -> None:
+    """Write a file that must not exist yet."""
+    if _has_content(target):
+        raise OutputError(f"{target} exists; remove it, or choose another name")
+    write_atomically(target, content, readers)
+
+
+def _has_content(path: Path) -> bool:
+    return path.exists() and not (path.is_file() and path.stat().st_size == 0)
+
+
+def _manifest(path: Path) -> dict[str, Any]:
+    """Empty unless the file is a manifest."""
+    from securelearn_guard.repair.manifest import read_manifest
+
+    with suppress(InputError, OSError):
+        return read_manifest(path.read_bytes(), str(path)) if path.is_file() else {}
+    return {}
+
+
+def _with_checksum(page: bytes) -> bytes:
+    return page + CHECKSUM % sha256(page).encode()
+
+
+def _is_report(content: bytes, has_manifest: bool) -> bool:
+    if checksum := CHECKSUM_PATTERN.search(content):
+        return content == _with_checksum(content[: checksum.start()])
+    return has_manifest and REPORT_START.search(content) is not None

@@ -1,10 +1,12 @@
-"""The text that `init` writes."""
+"""The text that `init` writes: the policy, the hook's entry and the workflow."""
 
 import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
+from importlib.resources import files
+from string import Template
 from textwrap import indent
 from typing import Any, Self
 
@@ -98,3 +100,20 @@ def _with_item(config: str, item: str) -> str:
 
 def _dump(value: object) -> str:
     return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, width=200)
+
+
+# The workflow
+
+_DVC_INPUTS = """\
+        # When data in DVC changes, the Action fetches it. Give it the remote's credentials under `env`.
+        with:
+          dvc-extras: "" # your remote's, such as s3, gs, azure or ssh
+"""
+
+
+def workflow(action: str, branch: str, dvc: bool = False) -> str:
+    """`action` is OWNER/REPOSITORY@REF, and `branch` the default branch."""
+    template = Template(files(__package__).joinpath("workflow.yml").read_text(encoding="utf-8"))
+    return template.safe_substitute(
+        action=action, branch=json.dumps(branch), inputs=_DVC_INPUTS if dvc else ""
+    )

@@ -13,7 +13,6 @@ import numpy as np
 from securelearn_guard.arrays import Ints
 from securelearn_guard.diff.change import Change, Rows, Schema
 from securelearn_guard.diff.classes import find_classes, keeps_order
-from securelearn_guard.diff.columns import align
 from securelearn_guard.diff.matching import Match, match
 from securelearn_guard.diff.shards import (
     AlignedVersion,
@@ -26,7 +25,7 @@ from securelearn_guard.diff.shards import (
     open_trusted,
     share_unchanged,
 )
-from securelearn_guard.diff.view import View
+from securelearn_guard.diff.view import View, align
 from securelearn_guard.errors import InputError, NoLabelError
 from securelearn_guard.phrases import counted, first_of, quoted
 from securelearn_guard.runner import Runner

@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from securelearn_guard.arrays import Array, Hashes, Ints
-from securelearn_guard.formats.sparse import SparseRows
-from securelearn_guard.formats.table import DictColumn, Features
+from securelearn_guard.formats.table import DictColumn, Features, SparseRows
 
 # Hashing. Accepted rows are stored with these hashes, so they must not change.
 

@@ -17,8 +17,6 @@ import numpy as np
 from securelearn_guard.arrays import Floats, Hashes, Ints, Mask, first_rows
 from securelearn_guard.diff import linkage
 from securelearn_guard.diff.classes import Classes, find_classes, find_renames
-from securelearn_guard.diff.column_pairs import ColumnPairs, RowSubset, own_columns
-from securelearn_guard.diff.columns import Alignment
 from securelearn_guard.diff.hashing import Pairs
 from securelearn_guard.diff.linkage import Encoding, Links
 from securelearn_guard.diff.rewrites import (
@@ -26,8 +24,11 @@ from securelearn_guard.diff.rewrites import (
     NEARLY_ALL,
     SAMPLE_ROWS,
     ChangeExtent,
+    ColumnPairs,
+    RowSubset,
     depends,
     find_edits,
+    own_columns,
     sample_of,
     translate,
     with_imputed,
@@ -40,6 +41,7 @@ from securelearn_guard.diff.shards import (
     VersionIndex,
     index_version,
 )
+from securelearn_guard.diff.view import Alignment
 from securelearn_guard.runner import Runner
 
 MAX_ROUNDS = 5  # each round's new pairs may show what became of values that no earlier pair had

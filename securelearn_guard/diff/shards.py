@@ -20,13 +20,11 @@ from securelearn_guard.arrays import Hashes, Ints, Mask, count_codes
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.diff.classes import encode_labels
-from securelearn_guard.diff.columns import empty_columns
 from securelearn_guard.diff.hashing import fingerprint, hash_columns
-from securelearn_guard.diff.view import View, compact, decode, stack, used
+from securelearn_guard.diff.view import View, compact, decode, empty_columns, stack, used
 from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.formats.io import read_table
-from securelearn_guard.formats.sparse import SparseRows
-from securelearn_guard.formats.table import Features, Reading, Table
+from securelearn_guard.formats.table import Features, Reading, SparseRows, Table
 from securelearn_guard.result import Place
 from securelearn_guard.runner import Outcome, Runner
 from securelearn_guard.sources.job import Source

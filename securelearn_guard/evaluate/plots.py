@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import ceil, floor
 
 from securelearn_guard.config.settings import ModelKind
-from securelearn_guard.evaluate import report
+from securelearn_guard.evaluate import experiment
 from securelearn_guard.evaluate.experiment import (
     ATTACK_NAMES,
     DEFENCES,
@@ -44,7 +44,7 @@ def as_html(evaluation: Evaluation) -> str:
         scripts=(),
         evaluation=evaluation,
         plot_rows={mode: list(_plot_rows(evaluation, mode)) for mode in evaluation.experiment.modes},
-        report=report,
+        report=experiment,
         attack_names=ATTACK_NAMES,
         defences=DEFENCES,
     )

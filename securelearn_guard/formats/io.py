@@ -13,11 +13,10 @@ from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.formats import limits
 from securelearn_guard.formats.columns import with_test_split
-from securelearn_guard.formats.edits import rows_leaving_folder
 from securelearn_guard.formats.labels import refuse_non_classes
+from securelearn_guard.formats.limits import refuse_placeholders
 from securelearn_guard.formats.paths import DELIMITED, FORMATS, JSON, module_for
-from securelearn_guard.formats.signatures import refuse_placeholders
-from securelearn_guard.formats.table import Edits, Reading, Table, Undo
+from securelearn_guard.formats.table import Edits, Reading, Table, Undo, rows_leaving_folder
 from securelearn_guard.phrases import listed
 from securelearn_guard.sources.job import Source
 

@@ -14,7 +14,6 @@ from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.formats.cells import normalize_spelling
 from securelearn_guard.formats.columns import column_roles, describe_shape, held_out, holdout_columns
-from securelearn_guard.formats.edits import EditPlan, original_order, plan_edits, row_undo, unfaithful
 from securelearn_guard.formats.npz_arrays import (
     NAME,
     SplitArrays,
@@ -33,8 +32,19 @@ from securelearn_guard.formats.npz_arrays import (
     with_matrix,
     with_strings,
 )
-from securelearn_guard.formats.sparse import SparseRows
-from securelearn_guard.formats.table import Edits, Reading, Table, Undo, normalize_label
+from securelearn_guard.formats.table import (
+    EditPlan,
+    Edits,
+    Reading,
+    SparseRows,
+    Table,
+    Undo,
+    normalize_label,
+    original_order,
+    plan_edits,
+    row_undo,
+    unfaithful,
+)
 from securelearn_guard.phrases import listed, not_found, quoted
 
 _STORED_ZEROS = "X stored zeros"  # a name in manifests; see `_as_sparse`

@@ -29,10 +29,16 @@ from securelearn_guard.formats.columns import (
     spelt,
 )
 from securelearn_guard.formats.labels import ONE_LABEL_A_ROW
+from securelearn_guard.formats.limits import kind_of
 from securelearn_guard.formats.paths import CONVENTIONAL_LABELS, HELD_OUT, TRAINING
-from securelearn_guard.formats.signatures import kind_of
-from securelearn_guard.formats.sparse import MAX_DENSE_CELLS, SparseRows
-from securelearn_guard.formats.table import DictColumn, Features, Reading, normalize_label
+from securelearn_guard.formats.table import (
+    MAX_DENSE_CELLS,
+    DictColumn,
+    Features,
+    Reading,
+    SparseRows,
+    normalize_label,
+)
 from securelearn_guard.phrases import not_found, quoted
 
 # The name of the features in every archive, so that renaming an array changes no row.

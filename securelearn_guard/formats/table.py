@@ -1,15 +1,22 @@
-"""A file's rows once read, whatever its format."""
+"""A file's rows once read, whatever its format, and the edits that a repair makes to them."""
+
+from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
+import numpy as np
 import pyarrow as pa
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from securelearn_guard.arrays import Array, Ints, Mask
+from securelearn_guard.arrays import Array, Hashes, Ints, Mask
 from securelearn_guard.config.settings import ColumnKind
+from securelearn_guard.errors import InputError
+from securelearn_guard.formats import limits
 
 Undo = dict[str, Any]  # JSON values: what it takes to rebuild a file from its rewritten copy
 
@@ -121,3 +128,191 @@ def normalize_label(label: str) -> str:
     """What is left of a label once case, spacing, the encoding of accents and `1.0` for `1` are set aside."""
     label = " ".join(re.sub("[\u00ad\u200b\u2060\ufeff]", "", label).split())  # those four are invisible
     return unicodedata.normalize("NFC", re.sub(r"^([-+]?\d+)\.0+$", r"\1", label).casefold())
+
+
+# A sparse matrix as a table's numbers, made dense only a bounded part at a time
+
+MAX_DENSE_CELLS = 2**24  # a matrix this small is one bounded part, and quicker to use as an array
+
+
+@dataclass(frozen=True, eq=False)
+class SparseRows(NDArrayOperatorsMixin):
+    """Stands in for a two-dimensional array.
+
+    A choice of rows, or one column, is a dense array. A choice of columns with all their rows stays sparse.
+    Any other use makes the whole matrix dense, and is refused if that is past the limit on size.
+    """
+
+    matrix: Any  # a `scipy.sparse.csr_array` with sorted indices and no duplicates
+    ndim = 2
+
+    @classmethod
+    def of(cls, matrix: Any) -> Self:
+        """From a SciPy matrix of any format, which is not changed."""
+        from scipy.sparse import csr_array
+
+        rows = csr_array(matrix)
+        if not rows.has_canonical_format:
+            rows = rows.copy()
+            rows.sum_duplicates()
+        return cls(rows)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape
+
+    @property
+    def size(self) -> int:
+        return int(self.shape[0]) * int(self.shape[1])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.matrix.dtype
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Any:
+        rows, columns = key if isinstance(key, tuple) else (key, slice(None))
+        if isinstance(rows, int | np.integer):
+            return self[[rows]][0, columns]
+        if not _is_everything(rows):
+            return np.asarray(type(self)(self.matrix[rows]))[:, columns]
+        if isinstance(columns, int | np.integer):
+            return self.matrix[:, [columns]].toarray()[:, 0]
+        return self if _is_everything(columns) else self.of(self.matrix[:, columns])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        limits.UNPACKED_BYTES.check(self.size * self.dtype.itemsize, " as a dense matrix")
+        return np.asarray(self.matrix.toarray(), dtype)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(name)
+        return getattr(np.asarray(self), name)
+
+    def astype(self, dtype: Any, copy: bool = True) -> Self:
+        return type(self)(self.matrix.astype(dtype, copy=copy))
+
+    def take(self, positions: Ints, axis: int) -> Self:
+        """These rows or columns, still sparse."""
+        return self.of(self.matrix[:, positions] if axis else self.matrix[positions])
+
+    def row_hashes(self, hash_cells: Callable[[Array, Ints], Hashes]) -> Hashes:
+        """Each row's sum of `hash_cells(values, columns)` over all its cells, from the stored ones alone."""
+        matrix, width = self.matrix, self.shape[1]
+        of_zeros = hash_cells(np.zeros(width, self.dtype), np.arange(width))
+        sums = np.zeros(matrix.nnz + 1, np.uint64)
+        np.cumsum(hash_cells(matrix.data, matrix.indices) - of_zeros[matrix.indices], out=sums[1:])
+        return np.diff(sums[matrix.indptr]) + of_zeros.sum()
+
+    def stacked(self, below: SparseRows) -> Self:
+        """With more rows at the end."""
+        from scipy.sparse import vstack
+
+        return self.of(vstack([self.matrix, below.matrix], format="csr"))
+
+    def with_cells(self, rows: Ints, columns: Ints, values: Array) -> Self:
+        """A copy with these values. A cell that becomes 0 loses its entry, and no other entry changes."""
+        old = self.matrix.tocoo()
+        width, is_new = np.int64(self.shape[1]), values != 0
+        stays = ~np.isin(old.row * width + old.col, rows * width + columns)
+        data, *coordinates = (
+            np.append(before[stays], after[is_new].astype(before.dtype))
+            for before, after in ((old.data, values), (old.row, rows), (old.col, columns))
+        )
+        return self.of(type(old)((data, tuple(coordinates)), self.shape))
+
+
+def _is_everything(key: Any) -> bool:
+    return isinstance(key, slice) and key == slice(None)
+
+
+# `Edits` as a format needs them: which cells get new values, and how rows move
+
+
+@dataclass(frozen=True)
+class EditPlan:
+    """The rows and new cells of a repaired copy. It has the input's rows `sources`, in that order."""
+
+    sources: Ints
+    kept: int  # the rows after these are appended copies
+    touched: Ints  # the input's rows that were dropped or edited
+    number_rows: Ints
+    numbers: Array  # the numbers of `number_rows`
+    moved: Array  # which of those differ from the source's
+    strings: dict[str, dict[int, str | None]]  # column, the label's included -> row -> new value
+
+    def number_cells(self) -> Iterator[tuple[int, Ints, Array]]:
+        """For each column of numbers that changes: its position, the rows, and their new values."""
+        for column in np.flatnonzero(self.moved.any(axis=0)).tolist():
+            moved = self.moved[:, column]
+            yield column, self.number_rows[moved], self.numbers[moved, column]
+
+
+def plan_edits(table: Table, edits: Edits) -> EditPlan:
+    """Turn edits of the input's rows into the rows and cells of the copy."""
+    kept = np.setdiff1d(np.arange(len(table)), edits.drop)
+    sources = np.append(kept, edits.copy_from).astype(np.int64)
+    edited = np.array(sorted({*edits.labels, *edits.numbers, *edits.strings}), np.int64)
+
+    restored = np.flatnonzero(np.isin(kept, list(edits.numbers)))
+    number_rows = np.append(restored, np.arange(len(kept), len(sources)))
+    old = table.features.numbers[sources[number_rows]]
+    blocks = [edits.numbers[row][None] for row in kept[restored].tolist()]
+    numbers = np.concatenate([old[:0], *blocks, *([edits.copy_numbers] if len(edits.copy_from) else [])])
+    moved = (numbers != old) & ((numbers == numbers) | (old == old))
+
+    columns = table.features.strings
+    strings: dict[str, dict[int, str | None]] = defaultdict(dict)
+    places = np.flatnonzero(np.isin(sources, edited))
+    for place, row in zip(places.tolist(), sources[places].tolist(), strict=True):
+        if row in edits.labels:
+            strings[table.reading.label][place] = edits.labels[row]
+        for name, value in edits.strings.get(row, {}).items():
+            if value != _string_at(columns[name], row):
+                strings[name][place] = value
+    touched = np.union1d(edited, edits.drop).astype(np.int64)
+    return EditPlan(sources, len(kept), touched, number_rows, numbers, moved, dict(strings))
+
+
+def rows_leaving_folder(table: Table, edits: Edits) -> Ints:
+    """The input's rows that `edits` give another value in a column that is stored as a folder's name."""
+    if not table.from_folders:
+        return edits.drop[:0]
+    plan, label = plan_edits(table, edits), table.reading.label
+    is_stored_so = [name in table.from_folders for name in table.features.number_names]
+    places = plan.number_rows[plan.moved[:, np.array(is_stored_so, bool)].any(axis=1)].tolist()
+    for name in table.from_folders:
+        for place, word in plan.strings.get(name, {}).items():
+            if name != label or normalize_label(word or "") != normalize_label(
+                _string_at(table.labels, 0) or ""
+            ):
+                places.append(place)
+    return plan.sources[sorted({place for place in places if place < plan.kept})]
+
+
+def unfaithful(what: str) -> InputError:
+    """The refusal to write a copy that would differ from its input in more than the edits."""
+    return InputError(
+        f"a copy would change {what}, so none is written; mend the flagged rows at their source"
+    )
+
+
+def row_undo(rows: int, kept: Ints, touched: Ints) -> Undo:
+    """What `original_order` needs, for formats that save the touched rows whole."""
+    return {"rows": rows, "touched": touched.tolist(), "dropped": np.setdiff1d(touched, kept).tolist()}
+
+
+def original_order(undo: Undo) -> Ints:
+    """The input's rows, as positions in the saved rows followed by the copy's."""
+    is_kept = np.ones(undo["rows"], bool)
+    is_kept[undo["dropped"]] = False
+    order = np.cumsum(is_kept) - 1 + len(undo["touched"])
+    order[undo["touched"]] = np.arange(len(undo["touched"]))
+    return order
+
+
+def _string_at(strings: DictColumn, row: int) -> str | None:
+    code = int(strings.codes[row])
+    return None if code < 0 else strings.values[code].as_py()

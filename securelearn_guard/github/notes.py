@@ -8,13 +8,13 @@ from dataclasses import replace
 
 from securelearn_guard.config.settings import ACCEPTED_FILE
 from securelearn_guard.github import clone
-from securelearn_guard.github.event import Event, Inputs
+from securelearn_guard.github.request import Event, Inputs
 from securelearn_guard.phrases import quoted
 from securelearn_guard.report.sarif import MAX_RUNS
 from securelearn_guard.result import FileResult, Finding
 from securelearn_guard.sources.git import Git
 from securelearn_guard.sources.job import Job
-from securelearn_guard.sources.trees import Stored
+from securelearn_guard.sources.versions import Stored
 
 
 def is_private(job: Job) -> bool:

@@ -12,10 +12,8 @@ import numpy as np
 from securelearn_guard.arrays import Array, Ints, Mask
 from securelearn_guard.errors import InputError
 from securelearn_guard.files import sha256
-from securelearn_guard.formats.edits import rows_leaving_folder
 from securelearn_guard.formats.io import InMemory, restore, rewrite
-from securelearn_guard.formats.sparse import SparseRows
-from securelearn_guard.formats.table import Edits, Features, Table
+from securelearn_guard.formats.table import Edits, Features, SparseRows, Table, rows_leaving_folder
 from securelearn_guard.repair.fort import Augmenter, fit_augmenter
 from securelearn_guard.repair.manifest import (
     describe_check,

@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
-from securelearn_guard.explain.html_data import ClassMap, HtmlData
-from securelearn_guard.explain.rows import DisplayRows
+from securelearn_guard.explain.rows import ClassMap, DisplayRows, HtmlData
 from securelearn_guard.phrases import counted
 from securelearn_guard.report import wording
 from securelearn_guard.report.page import page

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from securelearn_guard.result import FileResult
 
 if TYPE_CHECKING:
-    from securelearn_guard.explain.html_data import HtmlData
+    from securelearn_guard.explain.rows import HtmlData
 
 
 @dataclass(frozen=True)

@@ -4,29 +4,250 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from securelearn_guard.config.accepted import CHANGE, Accepted
-from securelearn_guard.config.policy_file import PathPattern, override, parse_policy
-from securelearn_guard.config.settings import Settings
+from securelearn_guard.config.policy_file import Dataset, PathPattern, override, parse_policy
+from securelearn_guard.config.settings import ACCEPTED_FILE, Settings
 from securelearn_guard.errors import InputError, PolicyError, VersionError
-from securelearn_guard.formats.paths import held_out_shards, is_json, partitions
-from securelearn_guard.sources.contents import Files, Unavailable
+from securelearn_guard.formats.paths import (
+    UNREAD_ADVICE,
+    held_out_shards,
+    is_json,
+    is_unread_data_file,
+    partitions,
+)
+from securelearn_guard.sources.contents import Content, Files, Unavailable
+from securelearn_guard.sources.dvc import Unplaced, is_record
+from securelearn_guard.sources.git import LINK, SUBMODULE
 from securelearn_guard.sources.job import Job, Request, Source
 from securelearn_guard.sources.renames import (
     RenameDetector,
+    follow_moves,
     summarize,
 )
-from securelearn_guard.sources.scope import FileGroup, Scope, shards
-from securelearn_guard.sources.select import select
-from securelearn_guard.sources.trees import Disk, Stored
+from securelearn_guard.sources.scope import FileGroup, Scope, may_be_data, shards, takes, unnamed_dataset
 from securelearn_guard.sources.versions import (
     Deletions,
+    Disk,
     EffectivePolicy,
+    Stored,
     Versions,
+    effective_policy,
     enclosing_disk,
+    own_policy,
     policy_path,
     read_as,
 )
+
+# Which data sets a request is about
+
+
+def or_unavailable(group: FileGroup, scope: Scope, versions: Versions) -> FileGroup:
+    """The group or, if it has no file or lacks one that was asked for, one that fails to load."""
+    known = group.current if versions.request.on_disk and scope.asked else group.current | group.trusted
+    asked = [it.text for it in scope.asked if it.stem == it.text and takes(group.pattern, it.text)]
+    absent = [path for path in asked if path not in known and path != group.pattern.text]
+    if known and not absent:
+        return group
+    path = absent[0] if absent else group.pattern.text
+    why = f"{versions.shown(path)}: {_why(path, versions)}"
+    if not scope.asked and not (versions.disk.root / f"{path}.dvc").exists():
+        why += f"; if it is gone for good, take it out of {versions.shown(policy_path(versions))}"
+    return FileGroup(PathPattern(path), group.settings, True, {path: Unavailable(why)})
+
+
+def _why(path: str, versions: Versions) -> str:
+    root = versions.disk.root
+    if not versions.request.on_disk:
+        return f"no such file in {versions.request.head or 'the index'}"
+    if (root / f"{path}.dvc").exists():
+        return "it is in DVC, and not on the disk; run `dvc pull`"
+    return "the folder holds no data file" if (root / path).is_dir() else "no such file"
+
+
+def refuse_submodules(tree: Stored, scope: Scope) -> None:
+    """Raise if a data set is in a submodule, whose content git does not hold here."""
+    for folder in (path for path, (mode, _) in tree.listing.items() if mode == SUBMODULE):
+        for pattern in (dataset.pattern for dataset in scope.policy.datasets):
+            if f"{pattern.stem}/".startswith(f"{folder}/"):
+                raise PolicyError(
+                    f"{pattern.text} is in a submodule, whose changes cannot be reviewed from here; "
+                    f"take it out of this policy, and run `securelearn-guard init` in {folder}"
+                )
+
+
+def select(versions: Versions) -> Selection | None:
+    """None if the change cannot have touched any data. That is the usual commit, so it is found quickly."""
+    current, trusted = versions.current, versions.trusted
+    own = own_policy(versions)
+    if isinstance(current, Disk) or not trusted or versions.request.files:
+        return Selection(versions, effective_policy(versions, own))
+    paths = {path for path, _ in current.listing.items() ^ trusted.listing.items()}
+    if paths <= {policy_path(versions), ACCEPTED_FILE}:  # so a broken policy cannot block its own repair
+        return None
+    effective = effective_policy(versions, own)
+    links = [path for path, (mode, _) in current.listing.items() if mode == LINK]
+    patterns = [dataset.pattern for dataset in (*effective.policy.datasets, *effective.additions)]
+    is_named = any(pattern.reaches(path) for path in (*paths, *links) for pattern in patterns)
+    is_data = any(may_be_data(path) or is_unread_data_file(path) for path in paths) or current.bears_on_dvc(
+        paths
+    )
+    return Selection(versions, effective) if is_named or is_data or paths & set(links) else None
+
+
+def not_checked(paths: list[str], why: str) -> list[str]:
+    """One note for all the paths, or none."""
+    return [f"Not checked: {', '.join(paths[:3])}{' and more' if paths[3:] else ''}, {why}"] if paths else []
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The data sets that a request is about in one repository."""
+
+    versions: Versions
+    effective: EffectivePolicy
+
+    def groups(self) -> list[FileGroup]:
+        groups = follow_moves(self._gathered, self._matters, self.effective)
+        if self.versions.request.files:
+            groups.sort(key=lambda group: self._wanted.get(group.pattern, 0))
+        return [or_unavailable(group, self._scope, self.versions) for group in groups if self._is_due(group)]
+
+    def is_touched(self) -> bool:
+        return any(self._matters(group) and self._is_due(group) for group in self._gathered)
+
+    def needs_history(self) -> bool:
+        """Whether a data set is added, or has no file while other data changes."""
+        due = [group for group in self._gathered if self._matters(group)]
+        return any(
+            group.is_added or (self._unlisted_changes and not (group.current or group.trusted))
+            for group in due
+        )
+
+    def notes(self) -> list[str]:
+        """What a reader might wrongly take to have been checked."""
+        unread = not_checked(list(map(self.versions.shown, self._unread())), UNREAD_ADVICE)
+        if self.versions.request.on_disk or self.versions.request.files:
+            return unread
+        watched = [group for group in self._gathered if group.named or self._matters(group)]
+        checked = {content for group in watched for content in group.current.values()}
+        others = [it.pattern.text for it in self._gathered if set(it.current.values()) - checked]
+        why = "which the policy has in neither `datasets` nor `exclude`"
+        return not_checked(list(map(self.versions.shown, others)), why) + unread
+
+    def _unread(self) -> list[str]:
+        """The data files that changed, or that a hook was given, and whose format is not read."""
+        current, trusted, scope = self.versions.current, self._trusted, self._scope
+        paths = self._among
+        if isinstance(current, Stored) and not self.versions.request.files:
+            paths = [path for path, content in current.files.items() if content != trusted.get(path)]
+        unread = filter(is_unread_data_file, paths)
+        return sorted(path for path in unread if not (scope.owner(path) or scope.excludes(path)))
+
+    @cached_property
+    def _scope(self) -> Scope:
+        """The policy's data sets, then those that the change adds to it, then those on the command line."""
+        policy, request = self.effective.policy, self.versions.request
+        asked = tuple(PathPattern(self.versions.inside(file)) for file in request.files)
+        scope = Scope(policy, asked, request.overrides.get("label")).with_datasets(
+            filter(self._may_add, self.effective.additions)
+        )
+        if request.shard_of:
+            wholes = (PathPattern(self.versions.inside(path)) for path in request.shard_of)
+            scope = scope.with_datasets(Dataset(pattern, policy.defaults) for pattern in wholes)
+        elif request.reference is not None:
+            # The reference stands for the very files that were named, not for the shards beside them.
+            alone = [Dataset(it, owner.settings) for it in asked if (owner := scope.owner(it.text))]
+            scope = replace(scope, policy=replace(policy, datasets=(*alone, *policy.datasets)))
+        if request.among and not policy.datasets:
+            paths = [path for path in self._among if may_be_data(path) and not scope.excludes(path)]
+            return scope.with_datasets(
+                {(it := unnamed_dataset(path, policy.defaults)).pattern: it for path in paths}.values()
+            )
+        return scope.with_datasets(Dataset(it, policy.defaults) for it in asked if not scope.asked_for(it))
+
+    def _may_add(self, dataset: Dataset) -> bool:
+        """A change may not say how to read a file that would be checked without its word."""
+        return bool(self.effective.policy.datasets) or not any(
+            takes(dataset.pattern, path) for path in self._trusted
+        )
+
+    @cached_property
+    def _among(self) -> list[str]:
+        paths = list(map(self.versions.inside, self.versions.request.among))
+        if not any(map(is_record, paths)):
+            return paths
+        staged = Stored(self.versions.git, self.versions.git.index()).files
+        return paths + [path for path, content in staged.items() if content.store == "dvc"]
+
+    @cached_property
+    def _wanted(self) -> dict[PathPattern, int]:
+        """The data sets to check, each with its place in the order in which they were asked for."""
+        scope = self._scope
+        if self._among and policy_path(self.versions) not in self._among:
+            datasets = [owner for path in self._among if (owner := scope.owner(path))]
+        else:
+            asked = [dataset for pattern in scope.asked for dataset in scope.asked_for(pattern)]
+            datasets = asked or list(scope.policy.datasets)
+        return {pattern: place for place, pattern in enumerate(dict.fromkeys(it.pattern for it in datasets))}
+
+    def _matters(self, group: FileGroup) -> bool:
+        """Where nothing at all is named, any data file that changed may be a data set."""
+        request = self.versions.request
+        is_narrowed = request.files or request.among or self.effective.policy.datasets
+        is_unplaced = not request.files and any(isinstance(it, Unplaced) for it in group.current.values())
+        return group.pattern in self._wanted or not is_narrowed or is_unplaced
+
+    def _is_due(self, group: FileGroup) -> bool:
+        request = self.versions.request
+        return request.on_disk or group.changed or (not group.current and self._is_misplaced(group))
+
+    def _is_misplaced(self, group: FileGroup) -> bool:
+        """Whether a data set with no file is an error: data that changed may be it, by another path."""
+        if self.versions.request.files or any(it.store == "dvc" for it in self._unlisted_changes):
+            return True
+        return bool(self._unlisted_changes) and self._never_existed(group)
+
+    def _never_existed(self, group: FileGroup) -> bool:
+        """False if the data set was deleted, is only on the disk, or may be in a DVC stage."""
+        versions = self.versions
+        if any(isinstance(content, Unplaced) for content in self._trusted.values()):
+            return False
+        if (
+            any(takes(group.pattern, path) for path in versions.disk.find(group.pattern))
+            or versions.git.is_shallow()
+        ):
+            return False
+        return not any(
+            group.may_track(path) for _, paths in versions.deletions([group.pattern]) for path in paths
+        )
+
+    @cached_property
+    def _unlisted_changes(self) -> list[Content]:
+        """The data files that changed and are in no data set."""
+        others = (group.current for group in self._gathered if not self._matters(group))
+        return [content for files in others for path, content in files.items() if may_be_data(path)]
+
+    @property
+    def _trusted(self) -> Files:
+        return self.versions.trusted.files if self.versions.trusted else {}
+
+    @cached_property
+    def _gathered(self) -> list[FileGroup]:
+        current, trusted, scope = self.versions.current, self.versions.trusted, self._scope
+        if isinstance(current, Stored):
+            refuse_submodules(current, scope)
+            return scope.gather(current.files, self._trusted)
+        if not self._wanted and not self._among:
+            raise PolicyError("name a file to check, or run `securelearn-guard init` to write a policy")
+        found = {
+            path: current.file(path) for it in self._wanted for path in current.find(it) if scope.owner(path)
+        }
+        return scope.gather(current.since(trusted, found) if trusted else found, self._trusted)
+
+
+# A job for each
 
 
 def build_job(group: FileGroup, versions: Versions, effective: EffectivePolicy) -> Job:

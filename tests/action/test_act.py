@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from securelearn_guard.github.workflow import workflow
+from securelearn_guard.config.starters import workflow
 from tests.action import server
 from tests.action.hub import DATA, LAX
 from tests.support import PROJECT

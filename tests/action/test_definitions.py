@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from securelearn_guard.github.workflow import workflow
+from securelearn_guard.config.starters import workflow
 from tests.support import PROJECT
 from tests.support.command import run
 from tests.support.tools import require

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from securelearn_guard.cli import action as entry
-from securelearn_guard.github.event import format_outputs
+from securelearn_guard.github.request import format_outputs
 from tests.action.hub import DATA
 from tests.action.server import BASIC, TOKEN
 from tests.support.changes import POLICY, policy

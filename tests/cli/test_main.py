@@ -65,7 +65,7 @@ def test_a_crash_or_an_interrupt_has_its_own_code(guard, monkeypatch, raised, co
     def fail(*_):
         raise raised("\n::error::from a file")
 
-    monkeypatch.setattr("securelearn_guard.cli.gate.plan", fail)
+    monkeypatch.setattr("securelearn_guard.cli.check.plan", fail)
     outcome = guard("check", "--exit-zero")
     assert outcome.code == code
     assert not re.search(r"(?m)^\s*::", outcome.output)

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from securelearn_guard.accept import digest_rows
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.diff import digests, digests_v1
+from securelearn_guard.diff import digests_v1
 from securelearn_guard.formats.io import read_table
 from securelearn_guard.sources.job import Source
 from tests.diff.tables import arrays, flagged, flipped, joined, loans, warnings
@@ -222,7 +223,7 @@ def test_a_union_merge_of_both_versions_keeps_every_row(repo, old):
 def test_digests_of_version_2_never_change():
     content = "id,size,town,label\na,1.5,Ayr,cat\nb,,Århus,Dog\nc,-0.0,Ayr,cat\n".encode()
     table = read_table(Source("pets.csv", lambda: content), Settings(key=("id",)))
-    assert digests.digest_rows(table, np.arange(2), ["id"]) == (
+    assert digest_rows(table, np.arange(2), ["id"]) == (
         "columns:e1656c45fe8b:6c40cfd73c04312a0078bf2f:5d5b45a2daaeaf3e5f1ada0ff67f1428badf",
         [
             "row:a6b5a846:f8322dd2a2a7212112d01a4e:e1656c45fe8b:1:5d5b45a2:16f907cceb0339ec80b97b05",

@@ -15,7 +15,7 @@ from distributed import LocalCluster
 
 from securelearn_guard.config.policy_file import PathPattern
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.evaluate.dataset import EvalDataset
+from securelearn_guard.evaluate.run import EvalDataset
 from securelearn_guard.formats.paths import held_out_shards, partitions
 from securelearn_guard.pipeline import review
 from securelearn_guard.sources.job import Job, Request, Source

@@ -1,8 +1,7 @@
 import pytest
 
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.evaluate.experiment import Cell, Evaluation, Experiment, Spread
-from securelearn_guard.evaluate.report import answers
+from securelearn_guard.evaluate.experiment import Cell, Evaluation, Experiment, Spread, answers
 
 RATES = (0.05, 0.1, 0.2)
 

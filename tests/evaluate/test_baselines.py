@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from securelearn_guard.evaluate.baselines import BASELINES, PENALTY, added_loss, paudice
-from securelearn_guard.evaluate.models import defence_scores
+from securelearn_guard.evaluate.models import BASELINES, PENALTY, added_loss, defence_scores, paudice
 from tests.support.data import flip, sample
 
 

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.evaluate.dataset import EvalDataset, in_memory
 from securelearn_guard.evaluate.experiment import DEFENCES, Experiment, Trial
 from securelearn_guard.evaluate.models import DROPPED
-from securelearn_guard.evaluate.run import poison
+from securelearn_guard.evaluate.run import EvalDataset, in_memory, poison
 from securelearn_guard.sources.job import Job
 from tests.support.data import Data, sample
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from securelearn_guard.errors import InputError, NoLabelError, NoRowsError
-from securelearn_guard.formats.json import cells, records
+from securelearn_guard.formats.json import records
 from tests.formats.support import contents, read, rewritten, strings
 
 ROWS = [
@@ -254,9 +254,9 @@ def test_arrow_and_python_read_alike_in_blocks_of_any_size(seed, monkeypatch):
     ]
     content = saved_as(rng.choice(sorted(SAVED_AS)), rows)
     with monkeypatch.context() as patch:
-        patch.setattr(cells, "_column", None)  # so that only Arrow can read it
-        patch.setattr(cells, "_SLAB_BYTES", rng.randrange(50, 2000))
+        patch.setattr(records, "_column", None)  # so that only Arrow can read it
+        patch.setattr(records, "_SLAB_BYTES", rng.randrange(50, 2000))
         patch.setattr(records, "_SCAN_BYTES", rng.randrange(5, 200))
         by_arrow = contents(table_of(content))
-    monkeypatch.setattr(cells, "_with_arrow", lambda *_: None)
+    monkeypatch.setattr(records, "_with_arrow", lambda *_: None)
     assert by_arrow == contents(table_of(content))

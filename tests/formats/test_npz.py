@@ -12,8 +12,7 @@ from securelearn_guard.config.settings import ReadOptions
 from securelearn_guard.diff.hashing import fingerprint
 from securelearn_guard.errors import InputError
 from securelearn_guard.formats.io import restore
-from securelearn_guard.formats.sparse import SparseRows
-from securelearn_guard.formats.table import Features
+from securelearn_guard.formats.table import Features, SparseRows
 from tests.formats.support import arrays_in, npz, read, rewritten, strings
 
 X = np.array([[1, 0, 2], [0, 3, 0], [4, 4, 0], [0, 0, 7]], np.float32)

@@ -8,8 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from securelearn_guard.config.settings import Fort
-from securelearn_guard.repair.forest import fit_forest
-from securelearn_guard.repair.fort import fit_boundary
+from securelearn_guard.repair.fort import fit_boundary, fit_forest
 
 MODELS = ["rf", "dt", "gnb", "mlp"]
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from securelearn_guard.explain.html_data import ASPECT, class_map
+from securelearn_guard.explain.rows import ASPECT, class_map
 
 
 @pytest.mark.parametrize("classes", [2, 3, 4, 5, 7, 12, 13, 60])

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from securelearn_guard.history import Commit, Step
+from securelearn_guard.history import Commit, CommitResult
 from securelearn_guard.report.history import as_text
 from securelearn_guard.report.render import FORMATS, Context, render
 from securelearn_guard.report.wording import headline, next_steps, summary
@@ -116,7 +116,7 @@ def test_history_names_the_rule_and_reason_of_whatever_did_not_pass():
     weak = replace(PASSED, estimate=Estimate(detectable_fdr=0.3))
     backdoor = replace(weak, verdict="fail", reasons=(Notice("trigger", "a rare word"),))
     pairs = [(weak, backdoor), (MERGED, FAILED), (PASSED, PASSED)]
-    steps = [Step(Commit(f"c{n}", "today", "Test", "Edit"), *pair) for n, pair in enumerate(pairs)]
+    steps = [CommitResult(Commit(f"c{n}", "today", "Test", "Edit"), *pair) for n, pair in enumerate(pairs)]
     lines = [" ".join(line.split()) for line in as_text(steps, Context()).splitlines()]
     assert lines[0].startswith("FAIL")
     assert {

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from securelearn_guard.sources.dvc_stages import Pipeline
+from securelearn_guard.sources.dvc import Pipeline
 from tests.support.changes import FAILED, POLICY, check, gist, policy, staged
 from tests.support.data import HONEST, POISONED, TRUSTED, flip, sample
 from tests.support.tools import require

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from securelearn_guard.sources import paths
+from securelearn_guard import files
 
 
 @pytest.mark.parametrize(
@@ -18,6 +18,6 @@ from securelearn_guard.sources import paths
     ],
 )
 def test_a_path_by_the_rules_of_windows(monkeypatch, path, expected, is_outside):
-    monkeypatch.setattr(paths, "os", SimpleNamespace(path=ntpath))
-    found = paths.relative(path, r"C:\repo")
-    assert (found, paths.is_outside(found)) == (expected, is_outside)
+    monkeypatch.setattr(files, "os", SimpleNamespace(path=ntpath))
+    found = files.relative(path, r"C:\repo")
+    assert (found, files.is_outside(found)) == (expected, is_outside)

@@ -18,8 +18,7 @@ from securelearn_guard.errors import InputError, NoLabelError, NoRowsError
 from securelearn_guard.formats import limits
 from securelearn_guard.formats.cells import MISSING_VALUES, Cells, are_numbers, without_unit
 from securelearn_guard.formats.columns import TEXT_WORDS, unique_names
-from securelearn_guard.formats.delimited.dialect import Dialect
-from securelearn_guard.formats.delimited.records import LINE_END, Records
+from securelearn_guard.formats.delimited.records import LINE_END, Dialect, Records
 from securelearn_guard.formats.labels import is_position
 from securelearn_guard.formats.paths import CONVENTIONAL_LABELS
 from securelearn_guard.phrases import counted

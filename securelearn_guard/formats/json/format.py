@@ -16,15 +16,22 @@ from securelearn_guard.config.settings import ColumnKind, Settings
 from securelearn_guard.errors import InputError, NoLabelError
 from securelearn_guard.formats.cells import Cells, decode, holding, with_units
 from securelearn_guard.formats.columns import RawTable, to_table, unique_names
-from securelearn_guard.formats.edits import EditPlan, plan_edits
-from securelearn_guard.formats.json.cells import lists_as_text, parse_cells
 from securelearn_guard.formats.json.probe import KeyPath
-from securelearn_guard.formats.json.records import JsonRecords, find_records
+from securelearn_guard.formats.json.records import JsonRecords, find_records, lists_as_text, parse_cells
 from securelearn_guard.formats.labels import label_column, sample_step
 from securelearn_guard.formats.paths import CONVENTIONAL_LABELS
-from securelearn_guard.formats.table import DictColumn, Edits, Reading, Table, Undo
-from securelearn_guard.formats.text import Splice, TextCodec, open_text, restore_text, rewrite_text
-from securelearn_guard.formats.vectors import Element, edited_vector, vector_edits, with_vectors
+from securelearn_guard.formats.table import DictColumn, EditPlan, Edits, Reading, Table, Undo, plan_edits
+from securelearn_guard.formats.text import (
+    Element,
+    Splice,
+    TextCodec,
+    edited_vector,
+    open_text,
+    restore_text,
+    rewrite_text,
+    vector_edits,
+    with_vectors,
+)
 
 _NUMBER = r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|Infinity)"
 _STRING = r'"(?:[^"\\]|\\.)*"'
