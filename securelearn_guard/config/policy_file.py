@@ -18,8 +18,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 from yaml.constructor import SafeConstructor
 from yaml.representer import SafeRepresenter
 
-from securelearn_guard.config import schema
-from securelearn_guard.config.schema import Schema
+from securelearn_guard.config.schema import POLICY, RULE_ID, SETTINGS, Schema
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import PolicyError
 from securelearn_guard.rules.registry import find_rule
@@ -132,16 +131,22 @@ def _mapping(node: MappingNode, schema: Schema, name: str) -> dict[str, Any]:
     values = {}
     # A later format's version explains its unknown keys, so that is looked at first.
     for word, (key, value) in sorted(nodes.items(), key=lambda item: item[0] != "version"):
-        inner = schema.get("properties", {}).get(word) or schema["additionalProperties"]
-        if name.endswith("policy.rules") and not find_rule(word):
-            inner = None
-        if not inner:
-            raise _fault(key, f'unknown key "{word}"; {_suggestion(word, schema)}')
-        values[word] = validated(value, inner, f"{name}.{word}" if name else word)
+        values[word] = validated(value, _schema_of_key(key, schema), f"{name}.{word}" if name else word)
     for word in schema.get("required", ()):
         if word not in values:
             raise _fault(node, f'each entry of {name} needs a "{word}"')
     return values
+
+
+def _schema_of_key(key: Node, schema: Schema) -> Schema:
+    """The schema of a key's value, if the mapping may have that key."""
+    word = key.value
+    if schema.get("propertyNames") == {"format": RULE_ID} and not find_rule(word):
+        raise _fault(key, f'no rule "{word}" is built in or installed; {_suggestion(word, schema)}')
+    inner: Schema = schema.get("properties", {}).get(word) or schema["additionalProperties"]
+    if not inner:
+        raise _fault(key, f'unknown key "{word}"; {_suggestion(word, schema)}')
+    return inner
 
 
 def _suggestion(word: str, schema: Schema) -> str:
@@ -186,7 +191,7 @@ def parse_policy(content: bytes, name: str) -> PolicyFile:
     """`name` is how messages call the file."""
     try:
         node = yaml.compose(content, yaml.SafeLoader)
-        values = validated(node, schema.POLICY) if node else {}
+        values = validated(node, POLICY) if node else {}
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = "; put a value that starts with * in quotes" if "alias" in str(error) else ""
@@ -207,7 +212,7 @@ def parse_policy(content: bytes, name: str) -> PolicyFile:
 def override(settings: Settings, values: Mapping[str, Any]) -> Settings:
     """The settings with some changed. `values` is shaped, and checked, like the policy file."""
     try:
-        return _merged(settings, validated(SafeRepresenter().represent_data(dict(values)), schema.SETTINGS))
+        return _merged(settings, validated(SafeRepresenter().represent_data(dict(values)), SETTINGS))
     except yaml.YAMLError as error:
         raise PolicyError(str(error)) from error
 

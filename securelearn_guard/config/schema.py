@@ -10,6 +10,7 @@ from securelearn_guard.rules.registry import RULES, Level
 Schema = dict[str, Any]
 
 VERSION = 1
+RULE_ID = "rule-id"  # a JSON Schema format of our own, which other validators pass over
 
 
 def _section(description: str, **properties: Schema) -> Schema:
@@ -46,7 +47,9 @@ def _rules() -> Schema:
         rule.id: _choice(f"{rule.description}. By default, {rule.default_level}.", Level) for rule in RULES
     }
     section = _section("What each rule does when it finds something.", **levels)
-    return {**section, "additionalProperties": _choice("A rule that an installed package declares.", Level)}
+    # `properties` only serves editors. Which names are allowed is for the registry to say.
+    others = _choice("Another rule, such as one that an installed package declares.", Level)
+    return {**section, "propertyNames": {"format": RULE_ID}, "additionalProperties": others}
 
 
 _NAME: Schema = {"type": ["string", "integer"]}

@@ -32,7 +32,7 @@ def render(results: Sequence[FileResult], context: Context) -> str:
 
 def _blocks(result: FileResult, context: Context) -> Iterator[str]:
     sentences = [_text(sentence) for sentence in wording.summary(result)]
-    sentences += [f"**warning** `{each.rule}`: {_text(each.message)}" for each in result.warnings]
+    sentences += [f"**warning** {_rule(each.rule)}: {_text(each.message)}" for each in result.warnings]
     title = f"### {result.verdict.upper()} {_text(result.path)}"
     yield f"{title}\n\n**{_text(wording.headline(result).strip())}**"
     if sentences:
@@ -46,7 +46,12 @@ def _blocks(result: FileResult, context: Context) -> Iterator[str]:
 
 def _row(finding: Finding, home: str) -> str:
     lines = "<br>".join([f"**{_text(finding.summary)}**", *map(_text, wording.evidence_lines(finding))])
-    return f"| `{finding.rule}` | {lines} | {_text(wording.positions(finding.flags, home, 4))} |"
+    return f"| {_rule(finding.rule)} | {lines} | {_text(wording.positions(finding.flags, home, 4))} |"
+
+
+def _rule(id: str) -> str:
+    """Another package chooses its own rule's name, which could end a code span or a table cell."""
+    return f"`{id}`" if re.fullmatch(r"[\w.-]+", id) else _text(id)
 
 
 def _step(purpose: str, command: str) -> str:

@@ -11,7 +11,7 @@ from securelearn_guard.report.escape import message
 from securelearn_guard.report.github import Annotation, annotate
 from securelearn_guard.report.render import Context
 from securelearn_guard.result import FileResult
-from securelearn_guard.rules.registry import RULES, find_rule
+from securelearn_guard.rules.registry import rules_in_force
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 MAX_RESULTS = 5_000  # as many as GitHub shows
@@ -50,21 +50,22 @@ def _document(runs: list[dict[str, Any]]) -> str:
 def _run(results: Sequence[FileResult]) -> dict[str, Any]:
     notes = annotate(results)[:MAX_RESULTS]
     errors = [{"level": "error", "message": _message(it.error.split("\n"))} for it in results if it.error]
-    rules = dict.fromkeys([*(rule.id for rule in RULES), "policy", *(note.rule for note in notes)])
+    named = {id for result in results for id in result.settings.policy.rules}
+    descriptions = {rule.id: rule.description for rule in rules_in_force(named)} | {"policy": POLICY_REMARK}
+    ids = dict.fromkeys([*descriptions, *(note.rule for note in notes)])
+    rules = [_rule(id, descriptions.get(id, OTHER_RULE)) for id in ids]
     return {
-        "tool": {"driver": {"name": "securelearn-guard", "rules": [_rule(name) for name in rules]}},
+        "tool": {"driver": {"name": "securelearn-guard", "rules": rules}},
         "invocations": [{"executionSuccessful": not errors, "toolExecutionNotifications": errors}],
         "results": [_result(note) for note in notes],
     }
 
 
-def _rule(name: str) -> dict[str, Any]:
-    rule = find_rule(name)
-    description = rule.description if rule else POLICY_REMARK if name == "policy" else OTHER_RULE
+def _rule(id: str, description: str) -> dict[str, Any]:
     return {
-        "id": name,
-        "shortDescription": {"text": description},
-        "fullDescription": {"text": f"{description}."},
+        "id": id,
+        "shortDescription": _message([description]),
+        "fullDescription": _message([f"{description}."]),
         "help": {"text": HELP},
     }
 

@@ -6,9 +6,11 @@ Imports nothing heavy: a rule's module is loaded when it is run.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
+
+from securelearn_guard.errors import PolicyError
 
 Level = Literal["fail", "warn", "off"]
 
@@ -22,7 +24,7 @@ class Rule:
     id: str
     default_level: Level
     description: str
-    module: str = ""  # by default, the one in this package that is named after `id`
+    module: str = ""  # by default, the one here that is named after `id`, or that of its entry point
     needs_rows: bool = True  # it gets a `RuleContext` if rows are under review; otherwise a `ChangeContext`
 
     @property
@@ -58,4 +60,18 @@ def rules_in_force(named: Iterable[str]) -> list[Rule]:
 def _installed(id: str) -> Rule | None:
     from importlib.metadata import entry_points
 
-    return next((point.load() for point in entry_points(group=ENTRY_POINTS, name=id)), None)
+    points = {point.value: point for point in entry_points(group=ENTRY_POINTS, name=id)}
+    if not points:
+        return None
+    if len(points) > 1:
+        raise PolicyError(f'the rule "{id}" is declared by {" and ".join(sorted(points))}; uninstall one')
+    (point,) = points.values()
+    try:
+        rule = point.load()
+    except (ImportError, AttributeError) as error:
+        raise PolicyError(
+            f'the rule "{id}" is installed, but {point.value} does not load: {error}'
+        ) from error
+    if not isinstance(rule, Rule) or rule.id != id:
+        raise PolicyError(f'the rule "{id}" is installed, but {point.value} is not a Rule with that id')
+    return replace(rule, module=rule.module or point.module)
