@@ -24,9 +24,8 @@ from securelearn_guard.verdict import Decision
 
 CONTRASTED_GROUPS = 50  # reports show the largest findings first, and no one reads further
 CONTRASTED_ROWS = 1_000
-NOTHING_MATCHES = (
-    "no row matches the trusted version; if the features were recomputed, set `key` in the policy"
-)
+NOTHING_MATCHES = "no row matches the trusted version, so all were judged as new"
+KEY_ADVICE = "; if they are the same rows with other values, name their ID column as `key` in the policy"
 
 
 @dataclass(frozen=True)
@@ -135,7 +134,7 @@ def _result(
     notes = dict.fromkeys([*comparison.notes, *(note for reading in readings for note in reading.notes)])
     is_replaced = len(change.removed) == len(change.trusted_labels) > 0
     if is_replaced and decision.reasons and decision.estimate.fdr > 0.5:
-        notes[NOTHING_MATCHES] = None
+        notes[NOTHING_MATCHES + ("" if job.settings.key else KEY_ADVICE)] = None
     return FileResult(
         path=job.path,
         verdict="fail" if decision.reasons else "pass",

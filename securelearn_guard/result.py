@@ -146,6 +146,11 @@ class FileResult:
         return [reason for reason in self.reasons if reason.needs_sign_off or reason.rule not in about_rows]
 
     @property
+    def blames_rows(self) -> bool:
+        """Whether some reason for failing is about rows, which can be accepted or repaired."""
+        return len(self.unrepairable_reasons) < len(self.reasons)
+
+    @property
     def is_left_to_person(self) -> bool:
         """Whether a sign-off decides the change, so that no report may call its labels false."""
         return self.needs_sign_off or self.signed_off is not None

@@ -55,7 +55,7 @@ def apply_sign_off(review: Review) -> Review:
     passed = replace(result, verdict="pass", signed_off=reason, reasons=(), warnings=warnings, findings=())
     # Its rows are as good as accepted, so that no repair undoes what was signed off.
     doubts = np.zeros_like(review.decision.p_mislabelled)
-    decision = replace(review.decision, reasons=(), groups=(), p_mislabelled=doubts, unfound=0.0)
+    decision = replace(review.decision, reasons=(), groups=(), p_mislabelled=doubts)
     return replace(review, result=passed, decision=decision)
 
 

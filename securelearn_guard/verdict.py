@@ -39,7 +39,6 @@ class Decision:
     warnings: tuple[Notice, ...]
     groups: tuple[Group, ...]  # largest first; a row is in at most one
     p_mislabelled: Floats  # of each of `Change.reviewed`, beyond the baseline; 0 if accepted or not judged
-    unfound: float  # how many false labels probably remain among the rows that are not flagged
 
 
 def decide(
@@ -92,7 +91,6 @@ def decide(
         warnings=tuple(breach for breach in breaches if not fails(breach)),
         groups=tuple(groups),
         p_mislabelled=false_labels.p_mislabelled,
-        unfound=float(false_labels.p_mislabelled[is_free].sum()),
     )
 
 

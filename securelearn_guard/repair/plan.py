@@ -57,7 +57,7 @@ def plan_repair(review: Review) -> RepairPlan:
         positions = np.searchsorted(change.reviewed, group.rows)
         rules[positions], suggested[positions] = group.rule, group.suggested
     policy = result.settings.policy
-    must_trim = len(result.unrepairable_reasons) < len(result.reasons) and policy.level(LABEL_FLIP) == "fail"
+    must_trim = result.blames_rows and policy.level(LABEL_FLIP) == "fail"
     suspicion = Suspicion(review.decision.p_mislabelled, rules, suggested)
     return plan_rows(change, suspicion, review.holdout, review.accepted, policy.max_fdr if must_trim else 1)
 

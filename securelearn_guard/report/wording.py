@@ -80,7 +80,7 @@ def summary(result: FileResult) -> list[str]:
         why = "this may well be meant, but the data cannot show it, so a person must say"
         return [*_other_reasons(result), *_moves(result), why, question(result)]
     sentences = [*_other_reasons(result), *_about_estimate(result)]
-    if not _blames_rows(result):
+    if not result.blames_rows:
         sentences.append(
             "no single row is to blame: undo or correct the change, or sign it off if it is meant"
         )
@@ -121,11 +121,6 @@ def _moves(result: FileResult) -> list[str]:
     largest = [f"{rows:,} from {quoted(old)} to {quoted(new)}" for (old, new), rows in moves[:MOVES_SHOWN]]
     rest = sum(rows for _, rows in moves[MOVES_SHOWN:])
     return [f"labels changed: {first_of(largest, len(largest) + rest)}"] if moves else []
-
-
-def _blames_rows(result: FileResult) -> bool:
-    """Whether some reason is about rows, which can be accepted or repaired."""
-    return len(result.unrepairable_reasons) < len(result.reasons)
 
 
 # The estimate
@@ -187,7 +182,7 @@ def _about_estimate(result: FileResult) -> list[str]:
     if result.settings.method == "paper" or not result.judged_rows:
         return []
     # A reason of the label-flip rule gives the share itself.
-    if _blames_rows(result) and estimate.fdr > MIN_SHARE and not _fails_on_labels(result):
+    if result.blames_rows and estimate.fdr > MIN_SHARE and not _fails_on_labels(result):
         sentences.append(_estimate(result))
     if rests_on_estimate(result):
         sentences.append(_uncertainty(result))
@@ -196,7 +191,7 @@ def _about_estimate(result: FileResult) -> list[str]:
         if estimate.detectable_fdr < 1:
             share = f"are reliably caught only from about {estimate.detectable_fdr:.0%}"
         sentences.append(f"here false labels {share} (detectable FDR {rate(estimate.detectable_fdr)})")
-    if _blames_rows(result) and (estimate.mended or estimate.broken):
+    if result.blames_rows and (estimate.mended or estimate.broken):
         sentences.append(
             f"edited labels that look corrected: {estimate.mended:,}; worse: {estimate.broken:,}"
         )
@@ -314,7 +309,7 @@ def next_steps(result: FileResult, context: Context) -> list[tuple[str, str]]:
     if result.verdict != "fail":
         return []
     steps, has_flags = [], bool(result.findings)
-    if _blames_rows(result):
+    if result.blames_rows:
         if has_flags:
             place = result.findings[0].flags[0].place
             steps += [

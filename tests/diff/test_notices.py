@@ -13,6 +13,7 @@ CHANGES = {
     'new class: "sold"': lambda old: joined(old, BATCH[:3].assign(label="sold")),
     'spelt almost like another: "laate" and "late"': lambda old: joined(old, BATCH[:1].assign(label="laate")),
     'renamed throughout: "paid" to "settled"': lambda old: old.replace({"label": {"paid": "settled"}}),
+    'spellings taken as one class: "paid." = "paid"': lambda old: old.replace({"label": {"paid": "paid."}}),
     'one class: "Paid" = "paid"': lambda old: joined(old, BATCH.replace({"label": {"paid": "Paid"}})),
     "no label, kept but not judged: 30": lambda old: joined(old, BATCH.assign(label=None)),
     'column added: "pets"': lambda old: old.assign(pets=1),
@@ -28,6 +29,34 @@ def test_a_change_is_named_and_passes(review, old, message):
     entry = review(CHANGES[message](old), old)
     assert message in warnings(entry)
     assert entry["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (["0", "1", "2"], 'class renumbered: "1" to "0", "2" to "1", "3" to "2"'),
+        (["1", "2", "gone"], 'class renamed throughout: "3" to "gone"'),
+        (["1", "2", "3."], 'spellings taken as one class: "3." = "3"'),
+    ],
+)
+def test_a_renumbering_a_rename_and_a_respelling_each_go_by_that_name_alone(review, old, labels, message):
+    def named(names):
+        return old.assign(label=old["label"].map(dict(zip(["paid", "late", "lost"], names, strict=True))))
+
+    entry = review(named(labels), named(["1", "2", "3"]))
+    assert ([each["message"] for each in entry["warnings"]], entry["reviewed_rows"]) == ([message], 0)
+
+
+@pytest.mark.parametrize("has_key", [False, True])
+def test_a_failed_change_in_which_no_row_matches_says_so(review, policy, old, has_key):
+    policy(**({"key": ["id"]} if has_key else {}))
+    other = loans(seed=5).assign(id=old["id"] + 10_000)
+    entry = review(
+        other.assign(label=other["label"].map({"paid": "late", "late": "lost", "lost": "paid"})), old
+    )
+    assert (entry["verdict"], entry["change"]["removed"]) == ("fail", 600)
+    assert "no row matches the trusted version" in warnings(entry)
+    assert ("`key`" in warnings(entry)) != has_key
 
 
 def test_everyday_changes_are_not_remarked_on(review, old):
