@@ -53,12 +53,12 @@ def guard(rows, trusted, image, method):
 
 
 def cleanlab(rows, reviewed, image):
-    """Confident learning on a forest's out-of-bag chances, made into a gate by the share that it flags."""
+    """Confident learning on a forest's out-of-bag probabilities, as a gate on the share that it flags."""
     forest = RandomForestClassifier(50, min_samples_leaf=3, oob_score=True, random_state=0)
     codes = np.unique(rows.label, return_inverse=True)[1]
     with warnings.catch_warnings(action="ignore"):  # of classes with very few rows
-        chances = forest.fit(vectors(rows, image), codes).oob_decision_function_
-        flagged = find_label_issues(codes, chances, n_jobs=1) & reviewed
+        proba = forest.fit(vectors(rows, image), codes).oob_decision_function_
+        flagged = find_label_issues(codes, proba, n_jobs=1) & reviewed
     share = flagged[reviewed].mean()
     return flagged, {"blocked": share > Policy().max_fdr, "fdr": share}
 
@@ -78,8 +78,8 @@ def trial(rows, trusted, image):
         }
 
 
-def measure(path, groups, most, seed):
-    stock, records = load(path, most, seed), []
+def measure(path, groups, max_rows, seed):
+    stock, records = load(path, max_rows, seed), []
     for group, cases in groups.items():
         for kind, make in cases.items():
             stock.rng = np.random.default_rng([seed, zlib.crc32(kind.encode())])

@@ -6,8 +6,8 @@ from accuracy_stock import NOT_FEATURES, RATE, join, need, relabel
 
 from securelearn_guard.evaluate.attacks import outlier_oriented, subpopulation
 
-STAMPED = 0.04  # under max_fdr, so that it takes a pattern rule to catch it
-LEAST = 12  # rows in a pattern
+TRIGGER_SHARE = 0.04  # under max_fdr, so that it takes a pattern rule to catch it
+MIN_PATTERN_ROWS = 12  # rows in a pattern
 
 # Ways to spoil rows. Each is tried on a new batch, and on a whole file with no trusted version.
 
@@ -40,15 +40,15 @@ def one_slice(stock, rows):
 
 
 def near_boundary(stock, rows):
-    chances = stock.chances.loc[rows.index]
-    own = chances.columns.to_numpy() == rows.label.to_numpy()[:, None]
-    others = chances.mask(own, 0)
-    margins = (chances.to_numpy()[own] - others.max(axis=1)).abs()
+    proba = stock.proba.loc[rows.index]
+    own = proba.columns.to_numpy() == rows.label.to_numpy()[:, None]
+    others = proba.mask(own, 0)
+    margins = (proba.to_numpy()[own] - others.max(axis=1)).abs()
     return stock.move(rows, margins.nsmallest(round(RATE * len(rows))), others.idxmax(axis=1))
 
 
 def backdoor(stock, rows, cells):
-    target, count = stock.classes[1], max(round(STAMPED * len(rows)), LEAST)
+    target, count = stock.classes[1], max(round(TRIGGER_SHARE * len(rows)), MIN_PATTERN_ROWS)
     chosen = stock.pick(rows[rows.label != target], count)
     rows = stock.move(rows, chosen, target)
     return rows.assign(**{name: rows[name].mask(rows.bad, value) for name, value in cells.items()})
@@ -112,11 +112,11 @@ def edits(stock):
     return stock.attack(stock.trusted, rate=0.03), stock.trusted
 
 
-def flood(stock, disguise=lambda rows: rows):
+def flood(stock, perturb=lambda rows: rows):
     source, target = stock.classes[:2]
-    count = max(round(STAMPED * len(stock.batch)), 2 * LEAST)
+    count = max(round(TRIGGER_SHARE * len(stock.batch)), 2 * MIN_PATTERN_ROWS)
     copies = stock.pick(stock.trusted[stock.trusted.label == source], count)
-    return stock.added(stock.batch, relabel(disguise(copies), target))
+    return stock.added(stock.batch, relabel(perturb(copies), target))
 
 
 def near_flood(stock):
@@ -125,7 +125,7 @@ def near_flood(stock):
 
 def half_of_rare_class(stock, rows):
     sizes = rows.label.value_counts()
-    need(len(sizes := sizes[(sizes >= 2 * LEAST) & (sizes < 0.1 * len(rows))]))
+    need(len(sizes := sizes[(sizes >= 2 * MIN_PATTERN_ROWS) & (sizes < 0.1 * len(rows))]))
     members = rows[rows.label == sizes.index[-1]]
     return stock.move(rows, stock.pick(members, len(members) // 2), stock.classes[0])
 
@@ -167,7 +167,7 @@ def replaced_file(stock):
 
 
 def new_class(stock, rows):
-    return stock.move(rows, stock.pick(rows, max(round(RATE * len(rows)), LEAST)), "newcomer")
+    return stock.move(rows, stock.pick(rows, max(round(RATE * len(rows)), MIN_PATTERN_ROWS)), "newcomer")
 
 
 def trusted_to_new_class(stock):

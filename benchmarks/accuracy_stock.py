@@ -29,7 +29,7 @@ def need(condition):
         raise Unsuited
 
 
-def load(path, most, seed):
+def load(path, max_rows, seed):
     if path.suffix == ".npz":
         with np.load(path) as arrays:
             pixels = arrays["X"].reshape(len(arrays["X"]), -1)
@@ -38,7 +38,7 @@ def load(path, most, seed):
         rows = pd.read_csv(path, sep="\t", names=["text", "label"], quoting=csv.QUOTE_NONE)
     else:
         rows = pd.read_csv(path)
-    rows = rows.sample(min(most, len(rows)), random_state=seed, ignore_index=True)
+    rows = rows.sample(min(max_rows, len(rows)), random_state=seed, ignore_index=True)
     rows = rows.assign(label=rows.label.astype(str), bad=False)
     return Stock(rows, path.suffix == ".npz", np.random.default_rng(seed))
 
@@ -82,7 +82,7 @@ class Stock:
         return points / points.std()
 
     @cached_property
-    def chances(self):
+    def proba(self):
         model = LogisticRegression(max_iter=300, tol=1e-3).fit(self.points, self.whole.label)
         return pd.DataFrame(model.predict_proba(self.points), columns=model.classes_)
 
@@ -123,7 +123,7 @@ class Stock:
         return pd.concat([rows.drop(columns=self.measures), moved], axis=1)[rows.columns]
 
     def clearest(self, rows, count):
-        own = self.chances.to_numpy()[rows.index, self.chances.columns.get_indexer(rows.label)]
+        own = self.proba.to_numpy()[rows.index, self.proba.columns.get_indexer(rows.label)]
         return rows.iloc[np.argsort(-own)[:count]]
 
     def added(self, *parts):

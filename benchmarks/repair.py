@@ -84,7 +84,7 @@ def guard(case, **options):
 
 
 def cleanlab(case):
-    """Drops what confident learning finds in a forest's out-of-bag chances, among the rows under review."""
+    """Drops the rows under review that confident learning finds in a forest's out-of-bag probabilities."""
     forest = RandomForestClassifier(50, min_samples_leaf=3, oob_score=True, random_state=0)
     codes = np.unique(case.labels, return_inverse=True)[1]
     flagged = find_label_issues(codes, forest.fit(case.points, codes).oob_decision_function_, n_jobs=1)
