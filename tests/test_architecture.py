@@ -3,6 +3,7 @@
 import ast
 import re
 import sys
+from collections import Counter
 from graphlib import TopologicalSorter
 
 import pandas as pd
@@ -24,7 +25,7 @@ TREES = {
 # A part may import only itself and the parts above it, apart from the exceptions below.
 LAYERS = """
     errors phrases threads files arrays arrow config result runner sources formats diff features learn noise
-    rules verdict review accept locate explain findings pipeline signoff attempt repair history discover
+    rules verdict review accept explain findings pipeline signoff attempt repair history discover
     report evaluate github api cli __init__ __main__
 """.split()  # noqa: SIM905
 EXCEPTIONS = {
@@ -72,6 +73,24 @@ def test_imports_go_one_way(part):
 def test_no_modules_import_each_other_in_a_circle():
     order = TopologicalSorter({module: set(imports(module)) for module in TREES}).static_order()
     assert set(order) == TREES.keys()
+
+
+def test_no_class_name_is_defined_twice():
+    classes = [node for tree in TREES.values() for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]
+    assert [name for name, count in Counter(node.name for node in classes).items() if count > 1] == []
+
+
+def test_the_page_names_only_files_that_exist_and_every_part():
+    page = (PROJECT / "docs/architecture.md").read_text(encoding="utf-8")
+    prose = re.sub(r"(?s)```.*?```", "", page)
+    named = set(re.findall(r"`([a-z_/]+(?:\.py|/))`", prose))
+    assert [name for name in named if not ((PACKAGE / name).exists() or (PROJECT / name).exists())] == []
+    parts = {module.partition(".")[0] for module in TREES} - {"__init__", "__main__"}
+    assert parts - {name.partition("/")[0].removesuffix(".py") for name in named} == set()
+
+
+def test_every_layer_exists():
+    assert set(LAYERS) == {module.partition(".")[0] for module in TREES}
 
 
 def test_only_the_command_prints_and_exits():
