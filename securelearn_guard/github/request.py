@@ -7,7 +7,7 @@ import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, Self, get_type_hints
 from urllib.parse import quote
 
 from securelearn_guard.config.settings import ACCEPTED_FILE, POLICY_FILE
@@ -46,11 +46,9 @@ class Inputs:
     def parse(cls, text: str) -> Self:
         given = {name.replace("-", "_"): str(value).strip() for name, value in json.loads(text).items()}
         values: dict[str, Any] = {field.name: given[field.name] for field in fields(cls)}
-        for field in fields(cls):
-            if field.type is bool:
-                values[field.name] = (
-                    _choice(field.name, given[field.name].lower(), ("true", "false")) == "true"
-                )
+        for name, type in get_type_hints(cls).items():
+            if type is bool:
+                values[name] = _choice(name, given[name].lower(), ("true", "false")) == "true"
         _choice("emit", given["emit"], EMIT)
         if not re.fullmatch(r"[\w, -]*", extras := given["dvc_extras"]):
             raise PolicyError(f'the input dvc-extras must be names such as "s3" or "gs,ssh", not "{extras}"')
