@@ -454,7 +454,7 @@ def _read_columns(raw: RawTable, settings: Settings, like: Reading | None) -> di
 
 
 def _is_varying_feature(column: Column) -> bool:
-    """A constant column teaches nothing, nor does the empty one that a trailing delimiter makes."""
+    """A constant column says nothing, nor does the empty one that a trailing delimiter makes."""
     if column.strings:
         return column.kind in ("category", "text") and len(in_use(column.strings)[0]) > 1
     numbers = as_floats(column.numbers)

@@ -40,8 +40,13 @@ def test_a_new_file_with_a_label_is_audited_with_no_policy_and_no_commit(repo):
 
 
 def test_a_file_that_gains_a_label_is_audited(repo):
-    repo.commit({"train.csv": TRUSTED.csv("note")})
+    repo.commit({"train.csv": "".join(line.rpartition(",")[0] + "\n" for line in TRUSTED.csv().splitlines())})
     assert gist(staged(repo, {"train.csv": flip(TRUSTED)})) == ("fail", "audit", 300)
+
+
+def test_a_file_whose_label_had_another_name_is_reviewed(repo):
+    repo.commit({"train.csv": TRUSTED.csv("note")})
+    assert gist(staged(repo, {"train.csv": flip(TRUSTED)})) == ("fail", "review", 60)
 
 
 def test_a_file_that_is_only_meant_to_be_added_is_not_staged(repo):
