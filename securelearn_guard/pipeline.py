@@ -161,9 +161,13 @@ def _audit_versions(
     if not (versions := comparison.whole_versions()):
         return None
     current, trusted = versions
+    # Added rows are judged as such, so this audit is of the rows that were rewritten.
+    change, is_spared = comparison.views[0].change, accepted.copy()
+    if not change.audit and len(change.removed) < len(change.trusted_labels):
+        is_spared[change.reviewed[change.origins < 0]] = True
     is_labelled = trusted.change.labels >= 0
     return Audits(
-        audit(current, accepted), audit(trusted, np.zeros_like(is_labelled)), int(is_labelled.sum())
+        audit(current, is_spared), audit(trusted, np.zeros_like(is_labelled)), int(is_labelled.sum())
     )
 
 

@@ -97,7 +97,8 @@ class NystromKernel:
     def fit(cls, points: Floats, classes: int) -> Self:
         size = min(LANDMARKS_A_CLASS * (classes + 1), MAX_LANDMARKS, len(points))
         chosen = points[np.linspace(0, len(points) - 1, size).astype(int)].astype(float)
-        distances = np.sqrt(squared_distances(chosen, augment(chosen)))
+        centred = chosen - chosen[0]  # or rounding sets equal rows apart
+        distances = np.sqrt(squared_distances(centred, augment(centred)))
         bandwidth = float(distances.mean()) or 1.0
         root = np.linalg.cholesky(np.exp(-distances / bandwidth) + 1e-3 * np.eye(len(chosen)))
         whitening = np.linalg.inv(root).T.astype(np.float32)

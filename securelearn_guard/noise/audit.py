@@ -42,7 +42,7 @@ CONFIDENT = 0.75  # a label this likely is backed by its own region, and not one
 # public tables give, on the side of the clean ones.
 MIN_SHARE = 0.035  # of the rows, beyond what is otherwise explained
 MIN_PAIRWISE_RATIO, MAX_DOUBT = 1.5, 0.15  # flips between classes, against the overlap that is left; and that
-MISFIT_WEIGHT = 0.6  # LDA's errors on confident rows predict this share of false alarms on the others
+MISFIT_WEIGHT = 0.8  # LDA's errors on confident rows predict this share of false alarms on the others
 MIN_CLIFF, PURER = 0.5, 0.1  # a label's share at the far end, over that on the way there and that at its home
 MIN_LDA_ROWS = 20  # a class; with fewer, LDA fits its own rows too well to doubt any
 
@@ -98,7 +98,8 @@ def fit_audit(training: TrainingSet, k: int) -> NoisyLabelModel:
 def fit_new_version(training: TrainingSet, k: int, is_new: Mask, baseline: float) -> Ensemble:
     """For trusted points, with false labels at the `baseline` rate, and new ones at a rate of their own."""
     plain = _fit_plain(Trainer(training, k), is_new, baseline)
-    return (_with_pairwise_noise(plain, is_new, baseline) or plain).model
+    # Where the trusted rows are the fewer, they cannot keep the learners from learning a leak between classes.
+    return ((is_new.mean() > 0.5 and _with_pairwise_noise(plain, is_new, baseline)) or plain).model
 
 
 def _fit_plain(trainer: Trainer, suspects: Mask | None = None, baseline: float = 0) -> NoisyLabelModel:
@@ -195,28 +196,33 @@ def _without_local_noise(plain: NoisyLabelModel, trainer: Trainer) -> NoisyLabel
     """
     known, targets = plain.model.left_out, trainer.targets
     labels, points, neighbours, classes = known.labels, known.embedding, known.neighbours, targets.shape[1]
-    if len(labels) < MIN_LDA_ROWS * classes:
+    # It is no judge of text, of which the embedding keeps too little.
+    if len(labels) < MIN_LDA_ROWS * classes or trainer.encoded.tfidf is not None:
         return None
     confident, typical = known.self_confidence > CONFIDENT, targets * known.self_confidence[:, None] ** 2
     lda = _fit_robust_lda(points, typical)
     scores = stack_scores([margins(lda(points))])
     misfits = confident & (of_label(scores[0], labels) < 0)
     misfit = misfits.sum() / max(confident.sum(), 1)
-    # Where two classes truly overlap, up to half of the ensemble's doubt can pass for flips.
-    explained, overlap = plain.noise_rate + MISFIT_WEIGHT * misfit + MIN_SHARE, _doubt(known.proba) / 2
-    if np.mean(~confident & (of_label(scores[0], labels) < 0)) < explained + overlap:
+    explained = plain.noise_rate + MISFIT_WEIGHT * misfit + MIN_SHARE
+    if np.mean(~confident & (of_label(scores[0], labels) < 0)) < explained + MIN_SHARE:
         return None
 
     stacker = _fit_uniform(scores[:, ~misfits], labels[~misfits])
     proba = stacker(scores)
     start = UniformNoise(stacker.noise_rate).likelihood(proba, labels).p_mislabelled
+    # Wrong labels deep inside LDA's classes are no overlap. Others count only beyond what overlap explains.
+    is_deep = np.mean((start > 0.5) & ~misfits) > explained + plain.noise_rate / 2
+    overlap = 0 if is_deep else _doubt(known.proba) / 2
+    if np.mean(~confident & (of_label(scores[0], labels) < 0)) < explained + overlap:
+        return None
     noise = LocalNoise.fit(proba, labels, neighbours, start)
     for _ in range(2):
         lda = fit_lda(points, typical * (1 - noise.p_mislabelled[:, None]))
         scores = stack_scores([margins(lda(points))])
         proba = _fit_given(scores, noise.p_label_given_class(neighbours, classes))(scores)
         noise = LocalNoise.fit(proba, labels, neighbours, noise.p_mislabelled)
-    if np.mean(noise.p_mislabelled * ~confident) < explained + max(overlap, _doubt(proba)):
+    if not is_deep and np.mean(noise.p_mislabelled * ~confident) < explained + max(overlap, _doubt(proba)):
         return None
 
     # The whole ensemble wins back the rows that only LDA's misfit made doubtful.
@@ -225,7 +231,7 @@ def _without_local_noise(plain: NoisyLabelModel, trainer: Trainer) -> NoisyLabel
         noise = LocalNoise.fit(model.left_out.proba, labels, neighbours, noise.p_mislabelled)
         model = _refit(trainer, noise, lda)
     # Its misfit is worse where the ensemble is unsure too, and what it adds there is no part of the estimate.
-    false_alarms = min(misfit * np.mean(~confident) / MISFIT_WEIGHT / noise.p_mislabelled.mean(), 0.5)
+    false_alarms = min(2 * MISFIT_WEIGHT * misfit * np.mean(~confident) / noise.p_mislabelled.mean(), 0.5)
     return NoisyLabelModel(model, replace(noise, precision=1 - float(false_alarms)))
 
 

@@ -28,11 +28,16 @@ class ClassMove:
     new: int
     rows: Ints  # positions among the rows under review
     class_rows: int  # of the old class, in the trusted version
+    new_class_rows: int  # of the new class, in the current one
     kind: Literal["corrected", "split", "merged", "swapped", "moved"]
 
     @property
     def share(self) -> float:
         return len(self.rows) / self.class_rows
+
+    @property
+    def share_of_new(self) -> float:
+        return len(self.rows) / self.new_class_rows
 
     @property
     def is_redefinition(self) -> bool:
@@ -69,6 +74,12 @@ def class_moves(change: Change, relabelled: Mask, correction_odds: Floats) -> li
     )
     members = np.split(rows[np.argsort(places, kind="stable")], np.cumsum(sizes)[:-1])
     moves = zip(
-        sources.tolist(), targets.tolist(), members, before[sources].tolist(), kinds.tolist(), strict=True
+        sources.tolist(),
+        targets.tolist(),
+        members,
+        before[sources].tolist(),
+        now[targets].tolist(),
+        kinds.tolist(),
+        strict=True,
     )
     return sorted((ClassMove(*move) for move in moves), key=lambda move: -len(move.rows))

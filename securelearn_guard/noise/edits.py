@@ -15,6 +15,7 @@ import numpy as np
 from securelearn_guard.arrays import Floats, Ints
 from securelearn_guard.learn.reference import ReferenceModel, TrainingSet, of_label
 from securelearn_guard.noise.models import MIN_RATE, one_hot
+from securelearn_guard.noise.rate import HONEST_SLIPS, Rate
 
 CORRECTIONS_A_BREAK = 4  # a campaign of relabelling may break one label for this many that it corrects
 
@@ -76,3 +77,9 @@ class EditNoise:
 def net_share(broken: float) -> float:
     """The share of edits that break labels, beyond those that the corrections make up for."""
     return max(broken - (1 - broken) / CORRECTIONS_A_BREAK, 0)
+
+
+def net_rate(broken: Rate) -> Rate:
+    """As `net_share`. Honest edits stay well inside their allowance, as honest rows do inside the limit."""
+    share, low, high = map(net_share, (broken.share, broken.low, broken.high))
+    return Rate(share, low, high, net_share(min(broken.at_least / HONEST_SLIPS, broken.share)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from securelearn_guard.arrays import Floats, Ints, Mask
 from securelearn_guard.diff.change import Change
 from securelearn_guard.noise.class_moves import ClassMove, class_moves
-from securelearn_guard.noise.edits import net_share
+from securelearn_guard.noise.edits import net_rate
 from securelearn_guard.noise.rate import (
     Z_INTERVAL,
     Rate,
@@ -66,7 +66,7 @@ def estimate_false_labels(
     rates, p_mislabelled = {}, np.zeros(len(labels), np.float32)
     for kind, rows in kinds.items():
         rates[kind], p_mislabelled[rows] = estimate(scores.odds(rows), weights[rows], training_rows, True)
-    rates["relabelled"] = Rate(*map(net_share, astuple(rates["relabelled"])))
+    rates["relabelled"] = net_rate(rates["relabelled"])
     whole = pooled(list(rates.values()), [float(weights[rows].sum()) for rows in kinds.values()])
 
     broken = int(np.sum(p_mislabelled[kinds["relabelled"]] > 0.5))

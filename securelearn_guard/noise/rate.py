@@ -15,7 +15,7 @@ from securelearn_guard.arrays import SURE, Floats
 from securelearn_guard.learn.stacking import softmax
 from securelearn_guard.noise.models import TINY, LabelOdds, UniformNoise
 
-FALSE_ALARM_RATE = 0.01  # how often an honest set of rows may fail one test
+FALSE_ALARM_RATE = 0.025  # how often an honest set of rows may fail, if it holds all the slips that it may
 HONEST_SLIPS = 0.4  # an honest set may hold this part of the policy's limit
 INTERVAL, POWER = 0.9, 0.9  # of the reported interval; and with which `detectable_share` is detected
 Z_ALARM, Z_INTERVAL, Z_POWER = map(NormalDist().inv_cdf, (1 - FALSE_ALARM_RATE, (1 + INTERVAL) / 2, POWER))
@@ -61,12 +61,16 @@ def estimate(
     shares = (STEPS * most * float(weights @ rows.prior) / total).clip(max=1)
 
     # Most sets of rows are honest, so a high share takes a little more evidence than a low one.
-    posterior = curve - Z_INTERVAL**2 / 2 * np.sqrt(shares)
+    posterior = curve - Z_ALARM**2 / 2 * np.sqrt(shares)
     best = int(posterior.argmax())
+    false = STEPS[best] * inflow
+    p_mislabelled = false / (false + (1 - STEPS[best] * outflow).clip(TINY))
+    # Noise of a poorly chosen shape promises more false labels than it finds.
+    shares *= min(1, float(weights @ p_mislabelled) / total / max(shares[best], TINY)) if best else 1
+
     likely = shares[curve >= curve.max() - Z_INTERVAL**2 / 2]
     at_least = shares[posterior >= posterior[best] - Z_ALARM**2 / 2][0]
-    rate, step = Rate(*map(float, (shares[best], likely[0], likely[-1], at_least))), float(STEPS[best])
-    return rate, step * inflow / (step * inflow + (1 - step * outflow).clip(TINY))
+    return Rate(*np.round([shares[best], likely[0], likely[-1], at_least], 4).tolist()), p_mislabelled
 
 
 def binomial(hits: float, rows: float) -> Rate:
@@ -110,8 +114,9 @@ def detectable_share(proba: Floats, rows: float, limit: float, is_calibrated: bo
     `proba` is for a sample of them. The square root of the information is the speed at which the test's
     statistic grows with the share.
     """
-    chance = 1 - 1 / proba.shape[1]  # at this share, labels say nothing
-    shares = np.linspace(min(HONEST_SLIPS * limit, chance) ** 0.5, chance**0.5, 40).clip(0.01) ** 2
+    # Labels that say nothing cannot teach a model, but one that is already taught can see past that share.
+    most = 0.99 if is_calibrated else 1 - 1 / proba.shape[1]
+    shares = np.linspace(min(HONEST_SLIPS * limit, most) ** 0.5, most**0.5, 40).clip(0.01) ** 2
     speeds = np.sqrt([rows * information(proba, float(share), is_calibrated) for share in shares])
     distances = np.r_[0, np.cumsum(np.diff(shares) * (speeds[1:] + speeds[:-1]) / 2)]
     needed = max(Z_ALARM, float(np.interp(limit, shares, distances))) + Z_POWER

@@ -22,6 +22,8 @@ from securelearn_guard.noise.models import MIN_RATE, LabelLikelihood, LabelOdds,
 from securelearn_guard.noise.rate import estimate
 
 MIN_NEW_CLASS_ROWS = 10  # a new class starts small, and so few rows cannot vouch for each other
+CAMPAIGN = 0.1  # of the trusted rows
+UNANIMOUS = 0.9
 SURE_ENOUGH = 0.8  # to relabel a row: that its label is false, and that one other class is then the true one
 
 
@@ -150,7 +152,10 @@ class CalibratedScorer:
 
         if not self.has_trusted_rows:
             self._record(scores, is_known, self.model, by_reference, usual.odds)
-        for judge, chosen in ((self.added, is_known), (self.added_classes, ~is_known & (by_new.labels >= 0))):
+        for judge, chosen in (
+            (self.added, is_known),
+            (self.added_classes, ~is_known & self._is_large(by_new)),
+        ):
             if judge:
                 predictions = by_reference if judge.model is self.model else by_new
                 self._record(
@@ -167,6 +172,11 @@ class CalibratedScorer:
         if self.duplicates:
             scores.is_copy[:] = self.duplicates(rows, by_reference).agreeing
         return ScoredRows(rows, by_reference, scores)
+
+    def _is_large(self, rows: Predictions) -> Mask:
+        """Whether each row's class has enough rows in the new version to judge it."""
+        sizes = np.bincount((self.new_version or self.model).training.labels)
+        return (rows.labels >= 0) & (sizes[rows.labels] >= MIN_NEW_CLASS_ROWS)
 
     def _record(
         self,
@@ -209,10 +219,13 @@ class _Review:
         is_known, is_edit = self.predictions.labels >= 0, self.old_labels >= 0
         batch = self.predictions.take(rows := np.flatnonzero(is_known & ~is_edit))
         added = by_trusted = BatchJudge.fit(self.trusted, self.reference, batch)
-        apart = lies_apart(batch, self.trusted.left_out)
+        apart = self._lies_apart(rows)
         # A batch that outnumbers the trusted rows knows more than they do, but may not overrule them.
         knows_more = len(rows) > len(self.trusted.training.hashes)
-        if apart or (knows_more and not by_trusted.settles(batch, self.settings.policy.max_fdr)):
+        # A change that relabels many trusted rows disputes their standard, and its edits answer for that.
+        is_campaign = np.sum(self.change.old_labels >= 0) > CAMPAIGN * len(self.change.trusted_labels)
+        limit = self.settings.policy.max_fdr
+        if len(rows) and (apart or is_campaign or (knows_more and not by_trusted.settles(batch, limit))):
             model, predictions = self._new_version()
             added = BatchJudge.fit(model, self.baseline, predictions.take(rows))
         edits, contradict = self._judge_edits(np.flatnonzero(is_known & is_edit))
@@ -221,9 +234,11 @@ class _Review:
             learnable_classes(self.rows, len(self.change.classes)), self.trusted.training.learnt
         ).all():
             model, predictions = self._new_version()
-            rows = np.flatnonzero(~is_known & ~is_edit & (predictions.labels >= 0))
-            if len(rows) >= MIN_NEW_CLASS_ROWS:
-                added_classes = BatchJudge.fit(model, self.baseline, predictions.take(rows))
+            sizes = np.bincount(self.rows.labels)[self.rows.labels]
+            rows = np.flatnonzero(
+                ~is_known & ~is_edit & (sizes >= MIN_NEW_CLASS_ROWS) & (predictions.labels >= 0)
+            )
+            added_classes = BatchJudge.fit(model, self.baseline, predictions.take(rows))
         duplicates, new_version = DuplicateIndex.fit(self.trusted, self.change), self._new and self._new[0]
         min_vote = self.settings.knn.min_vote
         return CalibratedScorer(
@@ -249,11 +264,27 @@ class _Review:
             return noise, estimate(LabelOdds.even(odds))[0].share
 
         by_trusted, broken = judged_by(self.trusted, self.predictions)
-        if net_share(broken) and lies_apart(self.predictions.take(rows), self.trusted.left_out):
+        densities = by_trusted.densities(self.predictions.proba[rows], *labels)
+        is_disputed = np.sum(densities.old > densities.new) > UNANIMOUS * len(rows)
+        if (net_share(broken) or is_disputed) and self._may_lie_apart(rows):
             by_new, still_broken = judged_by(*self._new_version())
             if not net_share(still_broken):
-                return by_new, broken > 0.5
+                return by_new, bool(is_disputed)
         return by_trusted, False
+
+    def _may_lie_apart(self, rows: Ints) -> bool:
+        """By the trusted rows' embedding, which is at hand but blurs what is new."""
+        batch = self.predictions.take(rows)
+        return lies_apart(
+            batch.embedding, self.trusted.left_out.embedding, 1 - batch.self_confidence, ratio=1
+        )
+
+    def _lies_apart(self, rows: Ints) -> bool:
+        if not self._may_lie_apart(rows):
+            return False
+        (model, predictions), doubt = self._new_version(), 1 - self.predictions.self_confidence[rows]
+        is_trusted = ~np.isin(model.training.hashes, self.rows.row_hashes)
+        return lies_apart(predictions.embedding[rows], model.left_out.embedding[is_trusted], doubt)
 
     def _new_version(self) -> tuple[ReferenceModel, Predictions]:
         if self._new is None:

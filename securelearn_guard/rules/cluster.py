@@ -10,9 +10,10 @@ from functools import partial
 
 import numpy as np
 
-from securelearn_guard.arrays import Floats, Mask, first_rows
+from securelearn_guard.arrays import Floats, Ints, Mask, first_rows
 from securelearn_guard.learn.neighbours import NeighbourIndex, augment, squared_distances
 from securelearn_guard.learn.reference import Predictions, of_label
+from securelearn_guard.noise.batch import lies_apart
 from securelearn_guard.noise.models import MIN_RATE
 from securelearn_guard.noise.scores import ScoredRows
 from securelearn_guard.rules.context import (
@@ -27,8 +28,8 @@ from securelearn_guard.rules.context import (
 SUMMARY = "sit together among trusted rows of another class"
 MAX_BALL_ROWS, MAX_BALLS = 40, 60  # bounds on the work
 FLIPPED = 0.7  # the share of a ball that is supposed relabelled: most, but its edge may hold others
-RARE = 0.15  # the label's share among the trusted rows there; it is commoner where classes overlap
 SPACING = 4  # the neighbour whose distance measures how densely rows lie
+RARE = 0.15  # the label's share among the trusted rows there; it is commoner where classes overlap
 
 
 def fit(context: RuleContext) -> FittedRule:
@@ -37,9 +38,10 @@ def fit(context: RuleContext) -> FittedRule:
     batch = reviewed.predictions.take(
         rows[(context.old_labels[rows] < 0) & (reviewed.predictions.labels[rows] >= 0)]
     )
+    if not context.honest_proba or len(batch.labels) < MIN_PATTERN_ROWS:
+        return FittedRule()
     # Texts are all about equally far apart, so no distance tells a new topic from a group among trusted rows.
-    is_topic = context.lies_apart and bool(reviewed.rows.features.texts)
-    if not context.honest_proba or is_topic or len(batch.labels) < MIN_PATTERN_ROWS:
+    if context.lies_apart and reviewed.rows.features.texts:
         return FittedRule()
 
     # Where many labels are false anyway, a few together are no surprise.
@@ -49,8 +51,10 @@ def fit(context: RuleContext) -> FittedRule:
         return FittedRule()
     index = NeighbourIndex.fit(batch.embedding)
     balls = np.column_stack([seeds, index.search(batch.embedding[seeds], MAX_BALL_ROWS, seeds)])
-    same, is_among = batch.labels[balls] == batch.labels[seeds, None], _among_trusted(batch, known.left_out)
-    odds = (np.log(1 - FLIPPED + FLIPPED * same / expected[balls]) * is_among[balls]).cumsum(1)
+    same = batch.labels[balls] == batch.labels[seeds, None]
+    odds = (
+        np.log(1 - FLIPPED + FLIPPED * same / expected[balls]) * _among_trusted(batch, balls, known.left_out)
+    ).cumsum(1)
     best, sizes = odds.max(1), odds.argmax(1) + 1
 
     def stands_out(ball: int) -> bool:
@@ -63,6 +67,12 @@ def fit(context: RuleContext) -> FittedRule:
     found = np.array([ball for ball in tried if stands_out(ball)], int)
     centres, labels = batch.embedding[seeds[found]], known.training.learnt[batch.labels[seeds[found]]]
     radii = ((centres - batch.embedding[balls[found, sizes[found] - 1]]) ** 2).sum(1) * 1.001 + 1e-5
+    if context.lies_apart and len(found):
+        # A new recording crosses the trusted rows here and there, and lies apart even without those places.
+        is_outside = (squared_distances(batch.embedding, augment(centres)) > radii).all(1)
+        doubt = 1 - batch.self_confidence[is_outside]
+        if lies_apart(batch.embedding[is_outside], known.left_out.embedding, doubt):
+            return FittedRule()
     return FittedRule(
         [
             Pattern(
@@ -83,11 +93,16 @@ def _inside(label: int, centres: Floats, squared_radii: Floats, scored: ScoredRo
     return found
 
 
-def _among_trusted(batch: Predictions, known: Predictions) -> Mask:
-    """Whether each row is as near to a trusted row as that one is to its own neighbours."""
-    nearest = batch.neighbours[:, 0]
-    others = batch.embedding, known.embedding[known.neighbours[nearest, :SPACING][:, -1]]
-    return np.less_equal(*(np.linalg.norm(each - known.embedding[nearest], axis=1) for each in others))
+def _among_trusted(batch: Predictions, balls: Ints, known: Predictions) -> Mask:
+    """Whether each row of each ball is as near to a trusted row as the rows there are to each other."""
+
+    def distance(first: Floats, second: Floats) -> Floats:
+        return np.linalg.norm(first - second, axis=1)
+
+    nearest = known.take(batch.neighbours[:, 0])
+    theirs = distance(nearest.embedding, known.embedding[nearest.neighbours[:, :SPACING][:, -1]])
+    own = distance(batch.embedding[balls[:, 0]], batch.embedding[balls[:, SPACING]])
+    return distance(batch.embedding, nearest.embedding)[balls] <= np.maximum(theirs[balls], own[:, None])
 
 
 def _log_likelihood_ratio(*groups: Mask) -> float:

@@ -10,7 +10,8 @@ import numpy as np
 from securelearn_guard.arrays import Floats, Ints, Mask, count_codes
 from securelearn_guard.diff.change import Change
 from securelearn_guard.diff.hashing import lookup
-from securelearn_guard.learn.reference import MIN_CLASS_ROWS, learnability
+from securelearn_guard.learn.reference import MIN_CLASS_ROWS, ReferenceModel, learnability
+from securelearn_guard.noise.batch import lies_apart
 from securelearn_guard.noise.class_moves import ClassMove
 from securelearn_guard.noise.estimate import FalseLabels
 from securelearn_guard.noise.rate import Z_INTERVAL, Rate, binomial
@@ -30,16 +31,18 @@ from securelearn_guard.rules.context import (
 RULE = "label-flip"
 MIN_ROWS = 10  # fewer say nothing of a class
 LEARNABLE_AUC = 0.7  # the usual floor for acceptable discrimination (Hosmer and Lemeshow)
+# How learnable the trusted classes must be, for a new one to be false that has no region, or shares one.
+SEPARATE, DISTINCT = 0.5, 0.8
 MAX_PAIRS, MAX_NAMED = 12, 3  # of classes that get a finding of their own, and that a sentence names
 
 
 def fit(context: RuleContext) -> FittedRule:
     unlearnable = _unlearnable_classes(context)
     # Where the old classes overlap too, a new one that does may be as real as they are.
-    is_false = bool(unlearnable) and learnability(context.model) > 0.5
+    is_false = bool(unlearnable) and learnability(context.model) > SEPARATE
     return FittedRule(
-        patterns=[_false_class(context, label) for label in unlearnable if is_false],
-        conclude=partial(_conclude, context, unlearnable),
+        patterns=[_false_classes(context, labels) for labels in unlearnable if is_false],
+        conclude=partial(_conclude, context, [label for labels in unlearnable for label in labels]),
     )
 
 
@@ -130,7 +133,9 @@ def _sign_offs(context: RuleContext, moves: list[ClassMove], unlearnable: list[i
     """Changes that may be honest, but that nothing in the data can tell from poison."""
     names, limit = [quoted(name) for name in context.change.classes], context.settings.policy.max_class_fdr
     moves = [move for move in moves if move.kind != "corrected"]
-    large = [move for move in moves if move.share > limit and move.kind != "split"]
+    large = [
+        it for it in moves if (it.share > limit or it.share_of_new > max(limit, 0.5)) and it.kind != "split"
+    ]
     for new in dict.fromkeys(move.new for move in large):
         into = [move for move in large if move.new == new]
         if _size(into) < MIN_ROWS:
@@ -140,7 +145,8 @@ def _sign_offs(context: RuleContext, moves: list[ClassMove], unlearnable: list[i
             yield f"{first_of(merged[:MAX_NAMED], len(merged))} {verb} merged into {names[new]}"
         for move in (move for move in into if move.kind != "merged"):
             rows = f"{len(move.rows):,} of the {move.class_rows:,} rows of {names[move.old]}"
-            yield f"{rows} were relabelled {names[new]} (max_class_fdr {limit:g})"
+            grown = "" if move.share > limit else f", of which they are {move.share_of_new:.0%}"
+            yield f"{rows} were relabelled {names[new]}{grown} (max_class_fdr {limit:g})"
 
     splits = [move for move in moves if move.kind == "split" and move.new in unlearnable]
     if _size(splits) >= MIN_ROWS:
@@ -148,6 +154,10 @@ def _sign_offs(context: RuleContext, moves: list[ClassMove], unlearnable: list[i
             [context.change.classes[new] for new in sorted({it.new for it in splits})], MAX_NAMED
         )
         yield f"{_size(splits):,} rows were moved to {classes}, which the features do not set apart"
+    labels = context.change.labels[context.change.reviewed]
+    is_stray = np.isin(labels, unlearnable) & (count_codes(labels, len(names))[labels] < MIN_ROWS)
+    if not splits and is_stray.sum() >= max(MIN_ROWS, limit * len(labels)):
+        yield f"{is_stray.sum():,} rows are in small new classes, which the features do not set apart"
     if context.edits_contradict_trusted and not large and _size(moves) >= MIN_ROWS:
         example = f"such as {names[moves[0].old]} to {names[moves[0].new]}"
         yield f"{_size(moves):,} similar rows were relabelled, {example}, against what the other rows suggest"
@@ -177,14 +187,14 @@ def _flags(change: Change, outcome: Outcome) -> Iterator[Flagged]:
             yield Flagged(summary, rows[part], p_false[rows[part]], relabellable=True)
 
 
-def _unlearnable_classes(context: RuleContext) -> list[int]:
+def _unlearnable_classes(context: RuleContext) -> list[list[int]]:
     """The new classes that cannot be told from the classes that their rows came from, or look like."""
     if not (model := context.new_version) or not context.trusted:
         return []
     reviewed, old = context.reviewed, context.model
     is_new = reviewed.predictions.labels < 0
     labels = reviewed.rows.labels
-    if not len(candidates := np.flatnonzero(np.bincount(labels[is_new]) >= MIN_ROWS)):
+    if np.sum(is_new) < MIN_ROWS:
         return []
     # Each row of the new version, with its class before the change and the one that the trusted rows expect.
     kept = old.left_out.take(np.flatnonzero(~np.isin(old.training.hashes, reviewed.rows.row_hashes)))
@@ -197,38 +207,60 @@ def _unlearnable_classes(context: RuleContext) -> list[int]:
         np.where(is_new | (context.old_labels >= 0), context.old_labels, labels),
         old.training.learnt[kept.labels],
     ]
-    found = []
-    for label in candidates[model.training.columns[candidates] >= 0].tolist():
+    wins = {}
+    for label in np.intersect1d(labels[is_new], model.training.learnt).tolist():
         is_member = np.r_[labels == label, np.zeros(len(kept.labels), bool)]
         hosts = before if np.mean(before[is_member] >= 0) > 0.5 else expected
         scores = model.left_out.proba[points, model.training.columns[label]]
-        if _auc_at_most(scores[points >= 0], is_member[points >= 0], hosts[points >= 0]) < LEARNABLE_AUC:
-            found.append(label)
+        wins[label] = _wins(scores[points >= 0], is_member[points >= 0], hosts[points >= 0])
+        if learnability(old) > DISTINCT and _is_outvoted(model, label):
+            wins[label] = np.zeros_like(wins[label])
+
+    # Small classes say little each, so they are tested together.
+    small = [label for label, each in wins.items() if len(each) < MIN_ROWS]
+    found = []
+    for group in [small, *([label] for label in wins if label not in small)]:
+        every = np.concatenate([[], *(wins[label] for label in group)])
+        if (
+            len(every) >= MIN_ROWS
+            and every.mean() + Z_INTERVAL * every.std() / len(every) ** 0.5 < LEARNABLE_AUC
+        ):
+            found.append(group)
     return found
 
 
-def _auc_at_most(scores: Floats, is_member: Mask, strata: Ints) -> float:
-    """The top of the interval of a stratified Mann-Whitney AUC. A member with no rival is told apart."""
+def _is_outvoted(model: ReferenceModel, label: int) -> bool:
+    """Whether a class is a minority in its own region, among other rows that are no different from its own."""
+    known = model.left_out
+    is_member = known.labels == model.training.columns[label]
+    if is_member.sum() < 2 * MIN_ROWS or np.median(known.self_confidence[is_member]) > 0.5:
+        return False
+    return not lies_apart(
+        known.embedding[is_member], known.embedding[~is_member], np.ones(is_member.sum()), ratio=1
+    )
+
+
+def _wins(scores: Floats, is_member: Mask, strata: Ints) -> Floats:
+    """For each member, the share of the others in its stratum that it outscores. Their mean is the AUC."""
     wins = []
     for stratum in np.unique(strata[is_member]):
-        rivals, members = (
+        others, members = (
             np.sort(scores[(strata == stratum) & ~is_member]),
             scores[(strata == stratum) & is_member],
         )
-        ranks = np.searchsorted(rivals, members) + np.searchsorted(rivals, members, "right")
-        wins.append(ranks / 2 / len(rivals) if len(rivals) else np.ones(len(members)))
-    every = np.concatenate(wins)
-    return float(every.mean() + Z_INTERVAL * every.std() / np.sqrt(len(every)))
+        ranks = np.searchsorted(others, members) + np.searchsorted(others, members, "right")
+        wins.append(ranks / 2 / len(others) if len(others) else np.ones(len(members)))
+    return np.concatenate(wins)
 
 
-def _false_class(context: RuleContext, label: int) -> Pattern:
-    name = f'labelled "{context.change.classes[label]}"'
-    summary = Summary(f"{name} lie among trusted rows of other classes")
+def _false_classes(context: RuleContext, labels: list[int]) -> Pattern:
+    names = listed([context.change.classes[label] for label in labels], MAX_NAMED)
     # A class that was there, however small, is ruined by fewer rows than `max_fdr` allows.
-    is_old = label in context.change.trusted_labels
+    is_old = np.isin(labels, context.change.trusted_labels).all()
     allowed = 0 if is_old else round(context.settings.policy.max_fdr * len(context.change.reviewed))
-    return Pattern(summary, partial(_has_label, label), min_rows=max(MIN_ROWS, allowed))
+    summary = Summary(f"labelled {names} lie among trusted rows of other classes")
+    return Pattern(summary, partial(_has_label, labels), min_rows=max(MIN_ROWS, allowed))
 
 
-def _has_label(label: int, scored: ScoredRows) -> Mask:
-    return scored.rows.labels == label
+def _has_label(labels: list[int], scored: ScoredRows) -> Mask:
+    return np.isin(scored.rows.labels, labels)

@@ -25,6 +25,7 @@ MIN_VALUES = 10  # a column with fewer holds codes, and has no tail; and a tail 
 MAX_SHARE = 0.1  # more rows than this are a part of the column
 # An outlier makes its column at least this many times as wide. A sum over many cells varies less than one.
 CELL_STRETCH, ROW_STRETCH = 2.5, 1.5
+UNIT_STRETCH = 10  # a new recording has ranges of its own, so there it takes a slip of the decimal point
 COMPONENTS, PCA_ROWS = 24, 1000
 NINES = 10.0 ** np.arange(2, 10) - 1  # 99, 999 and so on stand for a missing value
 
@@ -114,7 +115,8 @@ def _pattern(
     known, new = (
         (ordered(context.trusted.features.numbers), reviewed) if context.trusted else (reviewed, reviewed[:0])
     )
-    z, stretch = context.settings.outliers.z, ROW_STRETCH if column is None else CELL_STRETCH
+    cell_stretch = UNIT_STRETCH if context.lies_apart else CELL_STRETCH
+    z, stretch = context.settings.outliers.z, ROW_STRETCH if column is None else cell_stretch
     low, high = -upper_limit(-known[::-1], -new, z, stretch), upper_limit(known, new, z, stretch)
     inside = (known >= low) & (known <= high)
     bulk, (beyond, repeats) = known[inside], np.unique(known[~inside], return_counts=True)
