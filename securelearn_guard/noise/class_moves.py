@@ -13,6 +13,9 @@ from securelearn_guard.diff.change import Change
 MIN_CORRECTION_ODDS = np.log(10)  # strong evidence, on Jeffreys's scale
 
 
+MUTE = 0.25  # log odds a row
+
+
 @dataclass(frozen=True, eq=False)
 class ClassMove:
     """The rows that went from one class to another.
@@ -58,14 +61,14 @@ def class_moves(change: Change, relabelled: Mask, correction_odds: Floats) -> li
     is_most = sizes > before[sources] / 2
     joined = np.bincount(targets, is_most, classes)
 
-    # In a campaign of clear corrections, a move needs only not to speak against itself.
-    evidence = np.bincount(places, correction_odds[rows])
-    is_campaign = evidence.sum() > MIN_CORRECTION_ODDS
+    evidence, strength = (np.bincount(places, each) for each in (correction_odds[rows], abs(correction_odds[rows])))
+    # A class that was mostly noise cannot speak for or against its rows, so the rest of the campaign does.
+    is_mute = (strength < MUTE * sizes) & (evidence.sum() > MIN_CORRECTION_ODDS)
     kinds = np.select(
         [
             (before[targets] == 0) & is_most & (joined[targets] > 1),
             before[targets] == 0,
-            evidence > (-MIN_CORRECTION_ODDS if is_campaign else MIN_CORRECTION_ODDS),
+            is_mute | (evidence > MIN_CORRECTION_ODDS),
             is_vacated[sources] & is_vacated[targets],
             is_most & (now[sources] == 0),
         ],

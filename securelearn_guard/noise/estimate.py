@@ -53,11 +53,10 @@ def estimate_false_labels(
     for move in moves:
         weights[move.rows] *= not move.is_redefinition
     is_counted = scores.is_judged & ~accepted & ((weights > 0) | ~is_relabelled)
-    is_edit = is_relabelled & bool(not calibrated or calibrated.has_trusted_rows)
     kinds: dict[RowKind, Mask] = {
         "added": is_counted & (change.origins < 0),
-        "edited": is_counted & (change.origins >= 0) & ~is_edit,
-        "relabelled": is_counted & is_edit,
+        "edited": is_counted & (change.origins >= 0) & ~scores.is_edit,
+        "relabelled": is_counted & scores.is_edit,
     }
 
     # A model that has learnt from the very rows that it judges is no separate source of error.

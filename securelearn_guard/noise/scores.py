@@ -32,6 +32,7 @@ class LabelScores:
     """One entry a row. Odds are log odds that its label is false, beyond the trusted rows' own noise."""
 
     is_judged: Mask
+    is_edit: Mask  # it was judged by its old label against its new one
     prior: Floats  # these three are as in `LabelOdds`
     outflow: Floats
     log_odds: Floats
@@ -44,7 +45,7 @@ class LabelScores:
 
     @classmethod
     def unjudged(cls, rows: int) -> Self:
-        kinds = (bool, *[np.float32] * 5, np.int32, np.int32, bool, bool)
+        kinds = (bool, bool, *[np.float32] * 5, np.int32, np.int32, bool, bool)
         return cls(*(np.zeros(rows, kind) for kind in kinds))
 
     def odds(self, rows: Mask) -> LabelOdds:
@@ -116,7 +117,7 @@ class CalibratedScorer:
     min_vote: float
     new_version: ReferenceModel | None = None  # of the trusted rows and those under review, if it was needed
     added: BatchJudge | None = None  # of the added rows in classes that `reference` knows
-    added_classes: BatchJudge | None = None  # of the other added rows
+    added_classes: BatchJudge | None = None  # of the rows in new classes
     by_trusted: BatchJudge | None = (
         None  # what `reference` makes of the added rows, even if it is not their judge
     )
@@ -153,13 +154,13 @@ class CalibratedScorer:
         if not self.has_trusted_rows:
             self._record(scores, is_known, self.model, by_reference, usual.odds)
         for judge, chosen in (
-            (self.added, is_known),
+            (self.added, is_known & ~is_edit),
             (self.added_classes, ~is_known & self._is_large(by_new)),
         ):
             if judge:
                 predictions = by_reference if judge.model is self.model else by_new
                 self._record(
-                    scores, chosen & ~is_edit, judge.model, predictions, judge.likelihood(predictions).odds
+                    scores, chosen, judge.model, predictions, judge.likelihood(predictions).odds
                 )
                 if judge.model is self.model:
                     scores.p_baseline[:] = usual.p_mislabelled * scores.is_judged
@@ -168,14 +169,15 @@ class CalibratedScorer:
             predictions = by_reference if model is self.model else by_new
             broken, typical = self.edits.log_odds(predictions.proba, old_labels, rows.labels)
             self._record(scores, chosen, model or self.model, predictions, LabelOdds.even(broken))
-            scores.correction_odds[chosen] = typical[chosen]
+            scores.correction_odds[chosen], scores.is_edit[chosen] = typical[chosen], True
         if self.duplicates:
             scores.is_copy[:] = self.duplicates(rows, by_reference).agreeing
         return ScoredRows(rows, by_reference, scores)
 
     def _is_large(self, rows: Predictions) -> Mask:
         """Whether each row's class has enough rows in the new version to judge it."""
-        sizes = np.bincount((self.new_version or self.model).training.labels)
+        training = (self.new_version or self.model).training
+        sizes = np.bincount(training.labels, minlength=len(training.learnt))
         return (rows.labels >= 0) & (sizes[rows.labels] >= MIN_NEW_CLASS_ROWS)
 
     def _record(
@@ -236,7 +238,7 @@ class _Review:
             model, predictions = self._new_version()
             sizes = np.bincount(self.rows.labels)[self.rows.labels]
             rows = np.flatnonzero(
-                ~is_known & ~is_edit & (sizes >= MIN_NEW_CLASS_ROWS) & (predictions.labels >= 0)
+                ~is_known & (sizes >= MIN_NEW_CLASS_ROWS) & (predictions.labels >= 0)
             )
             added_classes = BatchJudge.fit(model, self.baseline, predictions.take(rows))
         duplicates, new_version = DuplicateIndex.fit(self.trusted, self.change), self._new and self._new[0]
