@@ -105,7 +105,7 @@ def judge(
     scores, matches = _score_all(view, scorer, [each for rule in rules.values() for each in rule.patterns])
 
     # d. Estimate the share of false labels, and apply the policy.
-    false_labels = estimate_false_labels(scorer, scores, change, accepted, settings.policy.max_fdr)
+    false_labels = estimate_false_labels(scorer, scores, change, accepted, settings.policy)
     decision = decide(rules, matches, scores, false_labels, change, accepted, settings.policy)
     if too_few and not decision.reasons:  # a check that could not run never passes
         raise too_few

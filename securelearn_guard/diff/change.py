@@ -83,5 +83,8 @@ class Schema:
     unusable: tuple[str, ...] = ()  # in both versions, but of two kinds, or empty in one
     rewritten: tuple[str, ...] = ()  # current columns whose values were rewritten throughout
     recomputed: bool = False  # most of those follow from no one trusted column, as with new embeddings
+    unread_rows: Mapping[str, int] = field(
+        default_factory=dict
+    )  # that the change adds to arrays of `Reading.unread`
     renumbered: bool = False  # `renamed_classes` are whole numbers that kept their order
     respelt_classes: Mapping[str, str] = field(default_factory=dict)  # new spelling -> the trusted name

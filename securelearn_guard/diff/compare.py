@@ -176,6 +176,7 @@ def _schema(found: Match) -> Schema:
         unusable=tuple(sorted(set(alignment.lost) & set(alignment.gained))),
         rewritten=found.origins.rewritten,
         recomputed=found.origins.recomputed,
+        unread_rows=_unread(found.current_index) - _unread(found.trusted_index),
         renumbered=keeps_order(classes.renames),
         respelt_classes=classes.respellings,
     )
@@ -275,3 +276,7 @@ def _in_trusted_columns(shared: DiffView, found: Match) -> Iterator[DiffView]:
     origins = np.sort(origins)
     view = _view(change.classes, replace(trusted, labels=labels), trusted, origins, origins, NO_ROWS)
     yield replace(view, stands_for=stands_for)
+
+
+def _unread(index: VersionIndex) -> Counter[str]:
+    return sum((Counter(shard.reading.unread) for shard in index.shards), Counter())

@@ -80,6 +80,11 @@ def read_arrays(arrays: Mapping[str, Array], settings: Settings, like: Reading |
             others[name] = normalize_spelling(array_strings(name, _stacked(_siblings(name, splits, arrays))))
             kinds[name] = "id"
     details = {"features": "+".join(split.features for split in splits)}
+    used = {name for split in splits for name in (split.features, split.labels)} | others.keys()
+    shape = arrays[splits[0].features].shape[1:]
+    unread = {
+        name: len(it) for name, it in arrays.items() if name not in used and shape and it.shape[1:] == shape
+    }
     if features.image_shape:
         details["image"] = describe_shape(features.image_shape)
     return Table(
@@ -90,7 +95,9 @@ def read_arrays(arrays: Mapping[str, Array], settings: Settings, like: Reading |
         holdout=held_out(others, settings, len(labels)) | np.repeat([s.is_held_out for s in splits], sizes),
         lines=None,
         arrays=tuple(zip((split.labels for split in splits), sizes, strict=True)) if len(splits) > 1 else (),
-        reading=Reading("npz", label, kinds, details, roles=column_roles(kinds, features, others, settings)),
+        reading=Reading(
+            "npz", label, kinds, details, roles=column_roles(kinds, features, others, settings), unread=unread
+        ),
         layout=ArchiveLayout(splits, columns),
     )
 

@@ -88,6 +88,7 @@ class Reading:
     class_names: tuple[str, ...] = ()  # if the file stores labels as positions in this list
     roles: Mapping[str, ColumnRole] = field(default_factory=dict)  # of each of `columns`
     target: TargetType = "classes"
+    unread: Mapping[str, int] = field(default_factory=dict)  # other arrays shaped like the features -> rows
 
 
 @dataclass(frozen=True, eq=False)

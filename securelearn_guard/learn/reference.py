@@ -133,3 +133,8 @@ def class_proba(model: ReferenceModel, predictions: Predictions) -> Floats:
     proba = np.zeros((len(predictions.labels), model.training.classes), np.float32)
     proba[:, model.training.learnt] = predictions.proba
     return proba
+
+
+def is_informative(model: ReferenceModel) -> bool:
+    """Whether its predictions depend on the features at all."""
+    return bool(np.ptp(model.left_out.proba, axis=0).any())

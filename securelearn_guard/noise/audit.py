@@ -98,7 +98,7 @@ def fit_audit(training: TrainingSet, k: int) -> NoisyLabelModel:
 def fit_new_version(training: TrainingSet, k: int, is_new: Mask, baseline: float) -> Ensemble:
     """For trusted points, with false labels at the `baseline` rate, and new ones at a rate of their own."""
     plain = _fit_plain(Trainer(training, k), is_new, baseline)
-    # Where the trusted rows are the fewer, they cannot keep the learners from learning a leak between classes.
+    # Outnumbered, the trusted rows cannot keep the learners from learning a leak between classes.
     return ((is_new.mean() > 0.5 and _with_pairwise_noise(plain, is_new, baseline)) or plain).model
 
 
@@ -183,7 +183,7 @@ def _with_pairwise_noise(
         proba = stacker(scores)[rows]
     rate = float(noise.likelihood(proba, labels).p_mislabelled.mean())
     is_clear = _doubt(proba) < min(rate / MIN_PAIRWISE_RATIO, MAX_DOUBT)
-    if not is_clear or model.stacker.loss - stacker.loss < noise.complexity_penalty:
+    if not is_clear or rate > 0.5 or model.stacker.loss - stacker.loss < noise.complexity_penalty:
         return None
     return NoisyLabelModel(replace(model, stacker=replace(stacker, noise_rate=rate)), noise, noise)
 

@@ -91,7 +91,7 @@ class BatchNoise:
     """How false labels fall in a batch. Its probabilities are those of each label in an honest one."""
 
     noise: NoiseModel
-    hardness: Hardness = Hardness()  # noqa: RUF009
+    hardness: Hardness = Hardness()
     index: NeighbourIndex | None = None  # of the batch, if its noise is local
 
     @classmethod
@@ -112,7 +112,7 @@ class BatchNoise:
         best: NoiseModel = (uniform := UniformNoise.fit(proba, labels))
         if proba.shape[1] <= MAX_PAIRWISE_CLASSES:
             best = max(best, ClassConditionalNoise.fit(proba, labels, uniform.rate), key=merit)
-        # An honest batch may differ in its classes or in its features. If both fit, it gets the kinder reading.
+        # An honest batch may differ in its classes or its features. If both fit, it gets the kinder reading.
         shifted = LabelShift.fit(proba, labels, class_prior)
         honest, honest_shifted = merit(UniformNoise(MIN_RATE)), merit(replace(shifted, rate=MIN_RATE))
         fits = merit(shifted) > merit(best) or honest_shifted > merit(best) - Z_ALARM**2 / 2

@@ -13,14 +13,11 @@ from securelearn_guard.diff.change import Change
 MIN_CORRECTION_ODDS = np.log(10)  # strong evidence, on Jeffreys's scale
 
 
-MUTE = 0.25  # log odds a row
-
-
 @dataclass(frozen=True, eq=False)
 class ClassMove:
     """The rows that went from one class to another.
 
-    corrected  they look like any other rows of their new class
+    corrected  they look like any other rows of their new class, and are too few to give it a new meaning
     split      to a new class that holds rows of this one alone
     merged     all that is left of the class goes the same way, or much of it joins others in a new class
     swapped    most of the class leaves, for one that most of its own rows have left
@@ -48,8 +45,10 @@ class ClassMove:
         return self.kind == "merged" or (self.kind == "moved" and self.share > 0.5)
 
 
-def class_moves(change: Change, relabelled: Mask, correction_odds: Floats) -> list[ClassMove]:
-    """Largest first. `correction_odds` is as in `LabelScores`."""
+def class_moves(
+    change: Change, relabelled: Mask, correction_odds: Floats, max_share: float
+) -> list[ClassMove]:
+    """Largest first. `correction_odds` is as in `LabelScores`, and `max_share` is of a class."""
     classes, rows = len(change.classes), np.flatnonzero(relabelled)
     if not len(rows):
         return []
@@ -61,14 +60,14 @@ def class_moves(change: Change, relabelled: Mask, correction_odds: Floats) -> li
     is_most = sizes > before[sources] / 2
     joined = np.bincount(targets, is_most, classes)
 
-    evidence, strength = (np.bincount(places, each) for each in (correction_odds[rows], abs(correction_odds[rows])))
-    # A class that was mostly noise cannot speak for or against its rows, so the rest of the campaign does.
-    is_mute = (strength < MUTE * sizes) & (evidence.sum() > MIN_CORRECTION_ODDS)
+    # In a campaign of clear corrections, a move needs only not to speak against itself.
+    evidence = np.bincount(places, correction_odds[rows])
+    needed = -MIN_CORRECTION_ODDS if evidence.sum() > MIN_CORRECTION_ODDS else MIN_CORRECTION_ODDS
     kinds = np.select(
         [
             (before[targets] == 0) & is_most & (joined[targets] > 1),
             before[targets] == 0,
-            is_mute | (evidence > MIN_CORRECTION_ODDS),
+            (evidence > needed) & (sizes <= max_share * now[targets]),
             is_vacated[sources] & is_vacated[targets],
             is_most & (now[sources] == 0),
         ],

@@ -8,7 +8,9 @@ from typing import Literal
 import numpy as np
 
 from securelearn_guard.arrays import Floats, Ints, Mask
+from securelearn_guard.config.settings import Policy
 from securelearn_guard.diff.change import Change
+from securelearn_guard.learn.reference import is_informative
 from securelearn_guard.noise.class_moves import ClassMove, class_moves
 from securelearn_guard.noise.edits import net_rate
 from securelearn_guard.noise.rate import (
@@ -38,12 +40,12 @@ class FalseLabels:
 
 
 def estimate_false_labels(
-    scorer: LabelScorer | None, scores: LabelScores, change: Change, accepted: Mask, limit: float
+    scorer: LabelScorer | None, scores: LabelScores, change: Change, accepted: Mask, policy: Policy
 ) -> FalseLabels:
     calibrated = scorer if isinstance(scorer, CalibratedScorer) else None
     labels = change.labels[change.reviewed]
     is_relabelled = (change.old_labels >= 0) & (labels >= 0)
-    moves = class_moves(change, is_relabelled & ~accepted, scores.correction_odds)
+    moves = class_moves(change, is_relabelled & ~accepted, scores.correction_odds, policy.max_class_fdr)
 
     weights = (scores.is_judged & ~accepted).astype(np.float32)
     if calibrated and calibrated.duplicates:
@@ -59,9 +61,7 @@ def estimate_false_labels(
         "relabelled": is_counted & scores.is_edit,
     }
 
-    # A model that has learnt from the very rows that it judges is no separate source of error.
-    judge = calibrated and calibrated.added
-    training_rows = len(judge.model.training.hashes) if judge else np.inf
+    training_rows = _training_rows(calibrated, float(weights.sum()))
     rates, p_mislabelled = {}, np.zeros(len(labels), np.float32)
     for kind, rows in kinds.items():
         rates[kind], p_mislabelled[rows] = estimate(scores.odds(rows), weights[rows], training_rows, True)
@@ -79,8 +79,19 @@ def estimate_false_labels(
         broken=broken,
     )
     if calibrated:
-        summary = _with_power(summary, calibrated, float(weights.sum()), training_rows, limit)
+        summary = _with_power(summary, calibrated, float(weights.sum()), training_rows, policy.max_fdr)
     return FalseLabels(summary, rates, whole, p_mislabelled, weights, moves)
+
+
+def _training_rows(scorer: CalibratedScorer | None, rows: float) -> float:
+    """How many rows the judge's own error is worth, as `estimate` takes it."""
+    if not scorer:
+        return np.inf
+    if scorer.added:
+        return len(scorer.added.model.training.hashes)
+    # An audit's model learnt from these very rows, so only repeated rows overstate the evidence.
+    repeats = len(scorer.model.training.rows) / len(scorer.model.training.hashes) - 1
+    return max(rows, 1) / repeats if repeats else np.inf
 
 
 def _model_fdr(labels: Ints, predicted: Ints) -> float:
@@ -97,7 +108,7 @@ def _with_power(
     proba = judge.honest_proba(judge.sample) if judge and len(judge.sample) else scorer.model.left_out.proba
     proba = proba[:: -(-proba.size // 5_000)].clip(1e-6)
     rows /= 1 + rows / training_rows
-    if not rows or not (scorer.reference.model.stacker.weights.any() or scorer.new_version):
+    if not rows or not is_informative(judge.model if judge else scorer.model):
         return replace(summary, high=1.0 if rows else 0.0)
     summary = replace(summary, detectable_fdr=round(detectable_share(proba, rows, limit, bool(judge)), 4))
     if judge:

@@ -71,7 +71,7 @@ class KnnScorer:
         scores = replace(
             LabelScores.unjudged(len(rows)),
             is_judged=rows.labels >= 0,
- is_edit=(rows.labels >= 0) & (old_labels >= 0),
+            is_edit=(rows.labels >= 0) & (old_labels >= 0),
             **LabelOdds.even(np.where(outvoted, SURE, -SURE))._asdict(),
             predicted_class=winner,
             suggested_class=winner,

@@ -9,11 +9,17 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from securelearn_guard.arrays import Array, Floats, Ints, Mask, first_rows
+from securelearn_guard.arrays import SURE, Array, Floats, Ints, Mask, first_rows
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.diff.change import Change, Rows, Sample
 from securelearn_guard.diff.view import stack
-from securelearn_guard.learn.reference import Predictions, ReferenceModel, TrainingSet, learnable_classes
+from securelearn_guard.learn.reference import (
+    Predictions,
+    ReferenceModel,
+    TrainingSet,
+    is_informative,
+    learnable_classes,
+)
 from securelearn_guard.noise.audit import NoisyLabelModel, fit_audit, fit_new_version, fit_trusted
 from securelearn_guard.noise.batch import BatchNoise, lies_apart
 from securelearn_guard.noise.duplicates import DuplicateIndex
@@ -159,10 +165,8 @@ class CalibratedScorer:
         ):
             if judge:
                 predictions = by_reference if judge.model is self.model else by_new
-                self._record(
-                    scores, chosen, judge.model, predictions, judge.likelihood(predictions).odds
-                )
-                if judge.model is self.model:
+                self._record(scores, chosen, judge.model, predictions, judge.likelihood(predictions).odds)
+                if judge.model is self.model and is_informative(self.model):
                     scores.p_baseline[:] = usual.p_mislabelled * scores.is_judged
         if self.edits and (chosen := is_known & is_edit).any():
             model = self.model if self.edits.training is self.model.training else self.new_version
@@ -188,6 +192,8 @@ class CalibratedScorer:
         rows: Predictions,
         odds: LabelOdds,
     ) -> None:
+        if not is_informative(model):  # no label may be doubted on a guess
+            odds = odds._replace(log_odds=np.full(len(chosen), -SURE))
         every, others = np.arange(len(chosen)), rows.proba.copy(order="K")
         others[every, rows.labels] = 0
         likeliest = others.argmax(1)
@@ -237,9 +243,7 @@ class _Review:
         ).all():
             model, predictions = self._new_version()
             sizes = np.bincount(self.rows.labels)[self.rows.labels]
-            rows = np.flatnonzero(
-                ~is_known & (sizes >= MIN_NEW_CLASS_ROWS) & (predictions.labels >= 0)
-            )
+            rows = np.flatnonzero(~is_known & (sizes >= MIN_NEW_CLASS_ROWS) & (predictions.labels >= 0))
             added_classes = BatchJudge.fit(model, self.baseline, predictions.take(rows))
         duplicates, new_version = DuplicateIndex.fit(self.trusted, self.change), self._new and self._new[0]
         min_vote = self.settings.knn.min_vote

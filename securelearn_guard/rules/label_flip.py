@@ -230,7 +230,7 @@ def _unlearnable_classes(context: RuleContext) -> list[list[int]]:
 
 
 def _is_outvoted(model: ReferenceModel, label: int) -> bool:
-    """Whether a class is a minority in its own region, among other rows that are no different from its own."""
+    """Whether a class is a minority in its own region, among rows that are no different from its own."""
     known = model.left_out
     is_member = known.labels == model.training.columns[label]
     if is_member.sum() < 2 * MIN_ROWS or np.median(known.self_confidence[is_member]) > 0.5:

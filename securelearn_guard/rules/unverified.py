@@ -9,6 +9,7 @@ import numpy as np
 from securelearn_guard.arrays import count_codes
 from securelearn_guard.learn.reference import MIN_CLASS_ROWS
 from securelearn_guard.noise.rate import binomial
+from securelearn_guard.phrases import quoted
 from securelearn_guard.result import Notice
 from securelearn_guard.rules.context import ChangeContext, FittedRule
 
@@ -19,7 +20,11 @@ MIN_ROWS = 10
 
 
 def fit(context: ChangeContext) -> FittedRule:
-    causes = [*(list(_labels_lost(context)) or _features_lost(context)), *_tiny_classes(context)]
+    causes = [
+        *(list(_labels_lost(context)) or _features_lost(context)),
+        *_tiny_classes(context),
+        *_unread_arrays(context),
+    ]
     return FittedRule(
         breaches=[Notice(RULE, cause, needs_sign_off=True) for cause in causes],
     )
@@ -63,3 +68,9 @@ def _features_lost(context: ChangeContext) -> Iterator[str]:
     ):
         figures = f"{found.current:.0%} of the labels, and {found.trusted:.0%} before"
         yield f"the features explain {figures}; were columns dropped, or joined to the wrong rows?"
+
+
+def _unread_arrays(context: ChangeContext) -> Iterator[str]:
+    for name, rows in context.schema.unread_rows.items():
+        if rows >= MIN_ROWS:
+            yield f"the change adds {rows:,} rows to the array {quoted(name)}, which is not read"
