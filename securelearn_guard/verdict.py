@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -73,11 +73,11 @@ def decide(
                     ),
                 )
                 breaches += [Notice(id, groups[-1].summary)] if pattern.always_fails else []
-        breaches += rule.breaches
+        breaches += [replace(breach, rule=id) for breach in rule.breaches]
         outcome = Outcome(scores, false_labels, accepted, is_free.copy(), unflagged - int(is_free.sum()))
         for each in rule.conclude(outcome) if rule.conclude else ():
             if isinstance(each, Notice):
-                breaches.append(each)
+                breaches.append(replace(each, rule=id))
             else:
                 flag(id, each)
 
