@@ -7,7 +7,6 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from importlib import metadata
 from typing import Any, Protocol, TypeVar
 
 from securelearn_guard.errors import GuardError
@@ -63,6 +62,8 @@ def _unfit(client: Any) -> list[str]:
 
     # Nested, so that it is pickled whole and runs where this package is missing.
     def probe() -> str:
+        from importlib import metadata
+
         try:
             __import__("securelearn_guard.pipeline")
             return f"has release {metadata.version('securelearn-guard')}"

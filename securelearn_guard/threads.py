@@ -1,7 +1,7 @@
 """Work on rows a chunk at a time, on every core. NumPy lets go of the interpreter's lock as it works."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import TypeVar
@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 Outcome = TypeVar("Outcome")
 Other = TypeVar("Other")
+Item = TypeVar("Item")
 
 CHUNK_ROWS = 8_192
 CHUNK_CELLS = 2_000_000
@@ -33,6 +34,12 @@ def in_chunks(work: Callable[[slice], Outcome], rows: int, width: int) -> list[O
     chunks = [slice(start, start + step) for start in range(0, max(1, rows), step)]
     if len(chunks) == 1:
         return [work(chunks[0])]
+    with serial_blas():
+        return in_parallel(work, chunks)
+
+
+def in_parallel(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    """The outcomes in order. Of several errors, the first in that order is raised."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with serial_blas(), ThreadPoolExecutor(min(cores, MAX_THREADS)) as pool:
-        return list(pool.map(work, chunks))
+    with ThreadPoolExecutor(min(cores, MAX_THREADS)) as pool:
+        return list(pool.map(work, items))

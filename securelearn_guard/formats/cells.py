@@ -142,6 +142,9 @@ def parse_numbers(cells: pa.Array, usual_mark: str = ".") -> Floats:
 
 def parse_measurements(cells: pa.Array, usual_mark: str) -> Floats:
     """As `parse_numbers`, for a column's distinct cells, which may share a unit. Other units give NaN."""
+    # Most columns of words end here, before the larger patterns are compiled.
+    if not pc.any(pc.match_substring_regex(cells, r"[0-9\x{ff10}-\x{ff19}]|(?i:inf)")).as_py():
+        return np.full(len(cells), np.nan)
     numbers = parse_numbers(cells, usual_mark)
     found = np.isnan(numbers)
     if found.any():

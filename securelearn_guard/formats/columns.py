@@ -30,6 +30,7 @@ from securelearn_guard.formats.cells import (
 from securelearn_guard.formats.paths import HELD_OUT, TRAINING
 from securelearn_guard.formats.table import ColumnRole, DictColumn, Features, Reading, Table
 from securelearn_guard.phrases import counted, listed, not_found, quoted
+from securelearn_guard.threads import in_parallel
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[.]?"
 _DAY = r"[0-3]?\d(?:st|nd|rd|th)?"
@@ -433,12 +434,15 @@ def _read_columns(raw: RawTable, settings: Settings, like: Reading | None) -> di
     if (twin := f"{raw.label}.1") in cells and twin not in settings.ignore:
         raise InputError(f"two columns are named {quoted(raw.label)}; rename one, or ignore {quoted(twin)}")
     aside, known = non_feature_columns(settings), {**raw.kinds, **known_kinds(settings, like)}
-    columns = {
-        name: Column("id", strings=normalize_spelling(to_dict_column(values)))
-        if name in aside
-        else read_column(name, values, known.get(name), raw.mark, raw.lines)
-        for name, values in cells.items()
-    }
+
+    def read(name: str) -> Column:
+        if name in aside:
+            return Column("id", strings=normalize_spelling(to_dict_column(cells[name])))
+        return read_column(name, cells[name], known.get(name), raw.mark, raw.lines)
+
+    strings = [name for name, values in cells.items() if not are_stored_as_numbers(values)]
+    parsed = dict(zip(strings, in_parallel(read, strings), strict=True))
+    columns = {name: parsed.get(name) or read(name) for name in cells}
     open_names = [name for name in columns if name not in aside and name not in known]
     for name in open_names:
         if (strings := columns[name].strings) and is_split(name, strings):
