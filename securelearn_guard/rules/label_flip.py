@@ -71,7 +71,8 @@ def _remarks(context: RuleContext, outcome: Outcome) -> Iterator[Remark]:
         names = [change.classes[label] for label in np.unique(labels)]
         rows = "1 row was" if len(labels) == 1 else f"{len(labels):,} rows were"
         verb = "has" if len(names) == 1 else "each have"
-        yield Remark(RULE, f"{rows} not judged: {listed(names, MAX_NAMED)} {verb} too few rows to learn from")
+        cause = f"{listed(names, MAX_NAMED)} {verb} too few distinct rows to learn from"
+        yield Remark(RULE, f"{rows} not judged: {cause}")
     if not change.audit and not context.trusted and context.settings.method != "paper":
         yield Remark(RULE, "the trusted rows are too few to learn from, so the new rows judged each other")
 

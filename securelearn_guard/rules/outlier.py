@@ -12,7 +12,9 @@ from functools import partial
 
 import numpy as np
 
-from securelearn_guard.arrays import Array, Floats, Mask
+from securelearn_guard.arrays import Array, Floats, Hashes, Mask
+from securelearn_guard.diff.change import Change
+from securelearn_guard.diff.hashing import lookup
 from securelearn_guard.features.numeric import PCA, StandardScaler, fill_missing
 from securelearn_guard.noise.rate import binomial
 from securelearn_guard.noise.scores import ScoredRows
@@ -36,18 +38,29 @@ def fit(context: RuleContext) -> FittedRule:
     if context.settings.method == "paper":
         return _fit_z_scores(context)
     known = (context.trusted or context.reviewed.rows).features
-    patterns = []
+    patterns, unchanged = [], _unchanged_features(context.change)
     if not known.image_shape:
         for column, name in enumerate(known.number_names):
             summary = Summary(f'have "{name}" far out of range', f'has "{name}" far out of range')
-            patterns.append(_pattern(context, partial(_cells, column), summary, name, column))
+            patterns.append(_pattern(context, unchanged, partial(_cells, column), summary, name, column))
     if known.image_shape or (known.is_embedding and known.numbers.shape[1] > 4 * COMPONENTS):
         some = fill_missing(known.numbers[:: len(known) // PCA_ROWS + 1]).astype(np.float32)
         sizes = np.abs(some - np.median(some[:200], 0)).mean(1)
         pca = PCA.fit(some[sizes <= np.quantile(sizes, 1 - MAX_SHARE)], min(COMPONENTS, len(some) // 40 + 1))
         summary = Summary("are unlike any other row", "is unlike any other row")
-        patterns.append(_pattern(context, partial(_reconstruction_error, pca), summary))
+        patterns.append(_pattern(context, unchanged, partial(_reconstruction_error, pca), summary))
     return FittedRule(patterns, conclude=partial(_too_many, context.settings.policy.max_outlier_rate))
+
+
+def _unchanged_features(change: Change) -> Hashes:
+    """The sorted hashes of the rows that were only relabelled, and so bring no new cell.
+
+    A row that gets its first label is not among them: its cells were not checked when it came in.
+    """
+    hashes, is_same = change.row_hashes[change.reviewed], (change.old_labels >= 0) & (not change.recomputed)
+    is_same[is_same] = change.trusted_row_hashes[change.origins[is_same]] == hashes[is_same]
+    unchanged = np.sort(hashes[is_same])
+    return unchanged[lookup(np.sort(hashes[~is_same]), unchanged) < 0] if len(unchanged) else unchanged
 
 
 def _too_many(limit: float, outcome: Outcome) -> Iterator[Notice]:
@@ -88,6 +101,7 @@ class OutlierBounds:
     low: float
     high: float
     sentinels: Floats  # codes that may lie outside it
+    unchanged: Hashes  # rows whose cells the trusted version has already, ascending
 
     def __call__(self, scored: ScoredRows) -> Mask:
         if self.column is not None:
@@ -96,12 +110,15 @@ class OutlierBounds:
                 return np.zeros(len(scored.rows), bool)
         values = self.measure(scored.rows.features.numbers)
         far = (values < self.low) | (values > self.high) | np.isinf(values)
-        far[far] = ~np.isin(values[far], self.sentinels)
+        far[far] = ~np.isin(values[far], self.sentinels) & (
+            lookup(self.unchanged, scored.rows.row_hashes[far]) < 0
+        )
         return far
 
 
 def _pattern(
     context: RuleContext,
+    unchanged: Hashes,
     measure: Measure,
     summary: Summary,
     name: str | None = None,
@@ -122,7 +139,9 @@ def _pattern(
     bulk, (beyond, repeats) = known[inside], np.unique(known[~inside], return_counts=True)
     evidence = (Evidence(name, "range", (float(bulk[0]), float(bulk[-1]))),) if len(bulk) else ()
     codes = beyond[repeats >= max(MIN_OUTLIERS, MAX_SHARE * repeats.sum())]
-    bounds = OutlierBounds(measure, column, low, high, np.concatenate([NINES, -NINES, [-1], codes]))
+    bounds = OutlierBounds(
+        measure, column, low, high, np.concatenate([NINES, -NINES, [-1], codes]), unchanged
+    )
     return Pattern(summary, bounds, evidence, always_fails=False)
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from securelearn_guard.arrays import count_codes
+from securelearn_guard.arrays import Hashes, Ints, count_codes, first_rows
+from securelearn_guard.diff.hashing import pair
 from securelearn_guard.learn.reference import MIN_CLASS_ROWS
 from securelearn_guard.noise.rate import binomial
 from securelearn_guard.phrases import quoted
@@ -47,17 +48,26 @@ def _tiny_classes(context: ChangeContext) -> Iterator[str]:
     change = context.change
     if change.audit:
         return
-    labels = change.labels[change.reviewed]
-    labels = labels[labels >= 0]
-    before, now = (count_codes(each, len(change.classes)) for each in (change.trusted_labels, change.labels))
+    classes, rows = len(change.classes), change.reviewed[change.labels[change.reviewed] >= 0]
+    labels = change.labels[rows]
+    if np.sum(_distinct_rows(change.row_hashes[rows], labels, classes)[labels] < MIN_CLASS_ROWS) < MIN_ROWS:
+        return  # as for most changes, which so are spared a sort of both versions
+    before = _distinct_rows(change.trusted_row_hashes, change.trusted_labels, classes)
+    now = _distinct_rows(change.row_hashes, change.labels, classes)
     tiny = int(np.sum(np.maximum(before, now)[labels] < MIN_CLASS_ROWS))
-    usual = before[before <= MIN_CLASS_ROWS].sum() / max(before.sum(), 1)
+    sizes = count_codes(change.trusted_labels, classes)
+    usual = sizes[before <= MIN_CLASS_ROWS].sum() / max(sizes.sum(), 1)
     if (
         tiny >= MIN_ROWS
         and binomial(tiny, len(labels)).at_least > usual + context.settings.policy.max_class_fdr
     ):
-        rows = f"{tiny:,} of the {len(labels):,} rows under review"
-        yield f"{rows} are in classes of fewer than {MIN_CLASS_ROWS} rows, which are too small to check"
+        share = f"{tiny:,} of the {len(labels):,} rows under review"
+        yield f"{share} are in classes of fewer than {MIN_CLASS_ROWS} distinct rows, too small to check"
+
+
+def _distinct_rows(hashes: Hashes, labels: Ints, classes: int) -> Ints:
+    """How many distinct rows each class has. Repeats give a model nothing more to learn from."""
+    return count_codes(labels[first_rows(pair(hashes, labels))], classes)
 
 
 def _features_lost(context: ChangeContext) -> Iterator[str]:

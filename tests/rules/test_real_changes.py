@@ -207,3 +207,20 @@ def test_the_detectable_share_is_detected_about_nine_times_in_ten(gap):
 
     assert sum(fails(batch, detectable, seed) for seed, batch in enumerate(batches)) >= 15
     assert sum(fails(batch, detectable / 3, seed) for seed, batch in enumerate(batches)) <= 8
+
+
+def test_a_relabelled_row_is_no_outlier_for_cells_that_it_had_before():
+    at = members(TRUSTED, "ash", 2).union(members(TRUSTED, "birch", 2))
+    odd = TRUSTED.copy()
+    for row, column in zip(at, ["x0", "x1", "x2", "x3"], strict=True):
+        odd.loc[row, column] = 1e4
+    assert flagged(check(odd, reference=flipped(odd, at)), "outlier") == set()
+    # Its cells were never checked if it had no label, and are new if they were edited.
+    assert flagged(check(odd, reference=altered(odd, at, label=None)), "outlier") == set(at)
+    assert flagged(check(odd, reference=flipped(TRUSTED, at)), "outlier") == set(at)
+
+
+def test_a_new_class_made_of_repeats_needs_sign_off():
+    report = check(join(TRUSTED, *[TRUSTED[:2].assign(label="oak")] * 50), reference=TRUSTED)
+    assert failed_rules(report) == {"unverified"}
+    assert "100 of the 100 rows under review are in classes of fewer than 3 distinct rows" in messages(report)
