@@ -107,8 +107,12 @@ def _is_continuous(numbers: Floats, rows: int) -> bool:
 
 
 def _lists_among(texts: Sequence[str]) -> list[int]:
-    """The positions of values such as cat;dog, [1, 2], ['a' 'b'] and {"choices": ["a", "b"]}."""
+    """The positions of values such as cat;dog, a b c, [1, 2], ['a' 'b'] and {"choices": ["a", "b"]}."""
     alone = set(texts)
+    words = [text.split() for text in texts]
+    all_classes = [len(set(each)) == len(each) > 1 and set(each) <= alone for each in words]
+    # Two classes may make the name of a third, as in "north east". Three in one value are a list.
+    is_spaced = any(len(each) > 2 for each, is_made in zip(words, all_classes, strict=True) if is_made)
 
     def is_list(text: str) -> bool:
         if text[0] + text[-1] in ("[]", "()", "{}"):
@@ -117,4 +121,8 @@ def _lists_among(texts: Sequence[str]) -> list[int]:
         # A comma may be part of one name, as in "asthma, severe".
         return len(parts) > 1 and (parts <= alone if "," in text else bool(parts & alone))
 
-    return [position for position, text in enumerate(texts) if is_list(text)]
+    return [
+        position
+        for position, text in enumerate(texts)
+        if is_list(text) or (is_spaced and all_classes[position])
+    ]

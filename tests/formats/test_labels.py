@@ -29,6 +29,7 @@ def test_labels_stay_as_they_are_spelt_without_padding():
         ["fire", "not fire"] * 10,
         ["(0, 10]", "(10, 20]"] * 10,
         ["red", "wine", "red wine"] * 10,
+        ["north", "east", "north east", "north north east"] * 10,
     ],
 )
 def test_classes_are_accepted(labels):
@@ -43,6 +44,7 @@ def test_classes_are_accepted(labels):
         (RNG.integers(50, 500, 1000) * 1000, "a continuous target"),
         (["cat", "dog", "cat;dog", "bird", "bird|cat"] * 10, "several labels a row"),
         (["cat;dog", "dog;bird", "cat;bird", "cat"] * 10, "several labels a row"),
+        (["cat", "dog", "cow", "cat dog", "cat dog cow"] * 10, r"several labels a row \(20 of 50 rows"),
         (["[1, 2]", "[2]"] * 10, "several labels a row"),
         (["news", '{"choices": ["news", "arts"]}', "arts"] * 10, r"several labels a row \(10 of 30 rows\);"),
         (["['a' 'b']", "['a']"] * 10, "several labels a row"),
