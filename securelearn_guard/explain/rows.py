@@ -49,6 +49,7 @@ class Explanation:
     result: FileResult
     comparison: Neighbourhood  # of the one row
     under_review: bool
+    is_class_learnt: bool  # if not, the vote and `proba` say nothing of the row's own class
     accepted: bool
     finding: Finding | None
     flag: Flag | None
@@ -108,8 +109,13 @@ def thumbnails(features: Features, like: Features) -> Array | None:
         return np.nan_to_num((images - low) / (high - low) * 255).clip(0, 255).astype(np.uint8)
 
 
-def beside_neighbours(review: Review, rows: Rows, places: list[Place], first: Sequence[str]) -> Neighbourhood:
-    """The rows and their nearest neighbours, with the columns `first` before the others."""
+def beside_neighbours(
+    review: Review, rows: Rows, places: list[Place], first: Sequence[str], *, are_trusted: bool = False
+) -> Neighbourhood:
+    """The rows and their nearest neighbours, with the columns `first` before the others.
+
+    A row that the model learnt from is not its own neighbour.
+    """
     model = review.model
     training = model.training.rows if model else rows
 
@@ -121,7 +127,9 @@ def beside_neighbours(review: Review, rows: Rows, places: list[Place], first: Se
 
     nearest: Ints = np.empty((len(rows), 0), int)
     if model and len(rows):
-        nearest = model.nearest(rows, review.job.settings.knn.k, leave_out=not review.sample.trusted)
+        nearest = model.nearest(
+            rows, review.job.settings.knn.k, leave_out=are_trusted or not review.sample.trusted
+        )
     used, positions = np.unique(nearest, return_inverse=True)
     neighbours = display(training.take(used), review.training.places(used) if len(used) else [])
     return Neighbourhood(display(rows, places), neighbours, positions.reshape(nearest.shape))
@@ -148,10 +156,12 @@ def explain(review: Review, index: int) -> Explanation:
     far = extremes(row, model.training.rows) if model else []
 
     first = [each.column for each in far] + [each.column for each in found]
+    under_review, places = index in review.change.reviewed, review.current.places(indexes)
     return Explanation(
         result=review.result,
-        comparison=beside_neighbours(review, row, review.current.places(indexes), first),
-        under_review=index in review.change.reviewed,
+        comparison=beside_neighbours(review, row, places, first, are_trusted=not under_review),
+        under_review=under_review,
+        is_class_learnt=model is None or label in model.training.learnt,
         accepted=bool(accepted_among(review, indexes, review.job.accepted)[0]),
         finding=finding,
         flag=flag,

@@ -53,13 +53,17 @@ def _verdict(out: Lines, case: Explanation) -> None:
     if case.finding and flag and flag.rule != LABEL_FLIP:
         for line in evidence_lines(case.finding):
             out.add(f"    {line}")
+    if label and not case.is_class_learnt:
+        out.add(f'  the model below has not learnt "{label}", so it can point only to other classes')
     out.add(f"  {question(case.result)}", dim=True)
 
 
 def _why_not_flagged(case: Explanation) -> str:
     if case.accepted:
         return "accepted, so it is not flagged"
-    return "not flagged" if case.under_review else "not under review: the change left this row as it was"
+    if not case.under_review:
+        return "not under review: the change left this row as it was"
+    return "not flagged" if case.comparison.rows.labels[0] else "not judged, and kept as it is"
 
 
 def _votes(case: Explanation) -> list[tuple[str, ...]]:
@@ -70,7 +74,7 @@ def _votes(case: Explanation) -> list[tuple[str, ...]]:
     shown = [
         name
         for name, chance in case.proba.items()
-        if chance >= 0.05 or votes[name] or name in case.comparison.rows.labels
+        if chance >= 0.05 or votes[name] or (case.is_class_learnt and name in case.comparison.rows.labels)
     ]
     rows = [(name, f"{votes[name]} of {votes.total()}", f"{case.proba[name]:.0%}") for name in shown]
     return [("class", "neighbours' vote", "model's chance"), *rows]

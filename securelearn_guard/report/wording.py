@@ -185,7 +185,7 @@ def _about_estimate(result: FileResult) -> list[str]:
     if result.blames_rows and estimate.fdr > MIN_SHARE and not _fails_on_labels(result):
         sentences.append(_estimate(result))
     if rests_on_estimate(result):
-        sentences.append(_uncertainty(result))
+        sentences += _uncertainty(result)
     if is_weak(result):
         share = "could pass at any share"
         if estimate.detectable_fdr < 1:
@@ -198,12 +198,13 @@ def _about_estimate(result: FileResult) -> list[str]:
     return sentences
 
 
-def _uncertainty(result: FileResult) -> str:
+def _uncertainty(result: FileResult) -> list[str]:
     if is_lower_bound(result):
-        return "an audit cannot see labels that are consistently false, so there may be more"
+        return ["an audit cannot see labels that are consistently false, so there may be more"]
     estimate, baseline = result.estimate, result.estimate.baseline_fdr or 0
     beyond = f", beyond the trusted rows' own {baseline:.0%}" if baseline > MIN_SHARE else ""
-    return f"90% interval, if the flips are random: {estimate.low:.0%} to {estimate.high:.0%}{beyond}"
+    low, high = f"{estimate.low:.0%}", f"{estimate.high:.0%}"
+    return [f"90% interval, if the flips are random: {low} to {high}{beyond}"] if low != high else []
 
 
 # Findings and their evidence

@@ -325,7 +325,8 @@ def _with_unstaged(own: EffectivePolicy, versions: Versions) -> EffectivePolicy:
     name = versions.shown(ACCEPTED_FILE)
     if set(_accepted(versions.disk, name)) <= set(own.accepted):
         return own
-    return replace(own, remarks=(f"some accepted rows do not count until you run `git add {name}`",))
+    remark = f"some accepted rows or sign-offs do not count until you run `git add {name}`"
+    return replace(own, remarks=(remark,))
 
 
 def effective_policy(versions: Versions, own: EffectivePolicy) -> EffectivePolicy:

@@ -3,7 +3,7 @@ import shlex
 import numpy as np
 import pytest
 
-from tests.support.data import POISONED, TRUSTED
+from tests.support.data import POISONED, TRUSTED, Data, sample
 
 LINE = POISONED.flipped[0] + 2
 
@@ -57,3 +57,23 @@ def test_a_failed_checks_command_finds_the_row_in_a_second_array(guard, tmp_path
     first, second, *_ = guard(*shlex.split(line.partition("securelearn-guard")[2])).stdout.splitlines()
     assert first.startswith("a.npz: y_test[")
     assert "flagged by" in second
+
+
+def test_a_trusted_row_is_not_its_own_neighbour(explain):
+    rows = [line.split() for line in explain("--line", 5).stdout.splitlines()]
+    neighbours = [int(words[1]) for words in rows if words[:1] == ["line"]]
+    assert len(neighbours) == 7
+    assert 5 not in neighbours
+
+
+def test_a_new_class_is_not_given_a_chance_of_nought(explain, tmp_path):
+    (TRUSTED + Data(sample(40, seed=1).features + 30, np.full(40, "oak"))).save(tmp_path / "new.csv")
+    lines = explain("--row", 310).stdout.splitlines()
+    assert '  the model below has not learnt "oak", so it can point only to other classes' in lines
+    assert not [line for line in lines if line.startswith("  oak ")]
+
+
+def test_a_row_with_no_label_is_said_not_to_be_judged(explain, tmp_path):
+    (POISONED + Data(sample(1, seed=2).features, np.array([""]))).save(tmp_path / "new.csv")
+    lines = explain("--row", 360).stdout.splitlines()
+    assert lines[:2] == ["new.csv:362: no label", "  not judged, and kept as it is"]

@@ -126,3 +126,10 @@ def test_history_names_the_rule_and_reason_of_whatever_did_not_pass():
         f"c1 {FAILED.reasons[0].message}",
     } <= set(lines)
     assert any("accept data/loans.csv --head c1 --change" in line for line in lines)
+
+
+@pytest.mark.parametrize(("low", "shown_as"), [(0.9, ["90% to 100%"]), (0.999, [])])
+def test_an_interval_is_given_only_if_its_ends_differ(low, shown_as):
+    estimate = replace(FAILED.estimate, fdr=1.0, low=low, high=1.0, baseline_fdr=0.0)
+    sentences = summary(replace(FAILED, estimate=estimate))
+    assert [each.partition(": ")[2] for each in sentences if "interval" in each] == shown_as
