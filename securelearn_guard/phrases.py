@@ -16,6 +16,11 @@ def number(value: float) -> str:
     return f"{value:.2f}".rstrip("0").rstrip(".") if 100 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
+def percent(share: float) -> str:
+    """A whole percentage that agrees with the same share printed to two decimals."""
+    return f"{round(float(share), 2):.0%}"
+
+
 def counted(count: int, noun: str) -> str:
     """A count and its noun, such as "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -17,7 +17,7 @@ from securelearn_guard.config.settings import POLICY_FILE
 from securelearn_guard.errors import OutputError, VersionError
 from securelearn_guard.report.escape import shell
 
-DATA = "biopsies.csv"
+DATA, REPORT = "biopsies.csv", "poisoned.html"
 
 
 @click.command("demo", epilog=examples("securelearn-guard demo", "securelearn-guard demo --keep playground"))
@@ -40,7 +40,7 @@ def command(keep: Path | None) -> None:
     else:
         keep.mkdir(parents=True, exist_ok=True)
         _run_demo(ScratchRepository(keep, kept=True))
-        say("", f"The repository is in {keep}.")
+        say("", f"The repository is in {keep}. Open {keep / REPORT} for the report on the poisoned change.")
     say(
         "",
         "Next, on your own data:",
@@ -79,9 +79,8 @@ class ScratchRepository:
     def guard(self, *words: str, expect: Exit = Exit.PASSED) -> None:
         show(indent(_bold(f"$ {shell(['securelearn-guard', *words])}"), "   ") + "\n")
         done = self._run(sys.executable, "-m", "securelearn_guard", *words)
-        lines = done.stdout.splitlines()
-        if not self.kept:  # the rest names files that are about to be removed
-            lines = list(takewhile(lambda line: click.unstyle(line) != "Written:", lines))
+        # The rest names files that are gone when the demo ends: a check that passes removes them.
+        lines = takewhile(lambda line: click.unstyle(line) != "Written:", done.stdout.splitlines())
         show(indent("\n".join(lines).rstrip(), "   ") + "\n")
         if done.returncode != expect:
             raise RuntimeError(f"{words[0]} exited {done.returncode}, and the demo expects {expect:d}")
@@ -117,7 +116,7 @@ def _run_demo(repo: ScratchRepository) -> None:
     added, false = len(data.poisoned), data.false_labels
     _step(f"2. Someone adds {added} more, and gives the {false} clearest cases the wrong label.")
     repo.add(DATA, *data.poisoned)
-    repo.guard("check", expect=Exit.FAILED)
+    repo.guard("check", *(["--also", f"html={REPORT}"] if repo.kept else []), expect=Exit.FAILED)
     poisoned = data.accuracy(repo.read())
 
     _step("3. The change is repaired, and now it can go in.")

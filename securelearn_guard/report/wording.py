@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from numbers import Real
 
 from securelearn_guard.config.settings import ACCEPTED_FILE
-from securelearn_guard.phrases import counted, first_of, number, quoted
+from securelearn_guard.phrases import counted, first_of, number, percent, quoted
 from securelearn_guard.report.escape import shell
 from securelearn_guard.report.render import Context
 from securelearn_guard.result import LABEL_FLIP, Evidence, FileResult, Finding, Flag, Notice, Place, Verdict
@@ -59,7 +59,7 @@ def headline(result: FileResult) -> str:
 
 def _weak_headline(result: FileResult) -> str:
     detectable = result.estimate.detectable_fdr
-    share = "any share" if detectable >= 1 else f"up to about {detectable:.0%}"
+    share = "any share" if detectable >= 1 else f"up to about {percent(detectable)}"
     figures = f"(detectable FDR {rate(detectable)}, max_fdr {result.settings.policy.max_fdr:g})"
     if detectable * result.judged_rows < FEW_FLIPS:
         rows = counted(result.judged_rows, "row")
@@ -167,8 +167,8 @@ def _false_share(result: FileResult) -> str:
     if share <= MIN_SHARE:
         return "no sign of false labels"
     if is_lower_bound(result):
-        return f"at least about {share:.0%} of the labels look false"
-    return f"about {share:.0%} of the new labels look false"
+        return f"at least about {percent(share)} of the labels look false"
+    return f"about {percent(share)} of the new labels look false"
 
 
 def _estimate(result: FileResult) -> str:
@@ -189,7 +189,7 @@ def _about_estimate(result: FileResult) -> list[str]:
     if is_weak(result):
         share = "could pass at any share"
         if estimate.detectable_fdr < 1:
-            share = f"are reliably caught only from about {estimate.detectable_fdr:.0%}"
+            share = f"are reliably caught only from about {percent(estimate.detectable_fdr)}"
         sentences.append(f"here false labels {share} (detectable FDR {rate(estimate.detectable_fdr)})")
     if result.blames_rows and (estimate.mended or estimate.broken):
         sentences.append(

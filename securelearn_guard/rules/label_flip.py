@@ -16,7 +16,7 @@ from securelearn_guard.noise.class_moves import ClassMove
 from securelearn_guard.noise.estimate import FalseLabels
 from securelearn_guard.noise.rate import Z_INTERVAL, Rate, binomial
 from securelearn_guard.noise.scores import ScoredRows
-from securelearn_guard.phrases import counted, first_of, listed, quoted
+from securelearn_guard.phrases import counted, first_of, listed, percent, quoted
 from securelearn_guard.result import Notice
 from securelearn_guard.rules.context import (
     FittedRule,
@@ -95,7 +95,7 @@ def _too_many(found: FalseLabels, change: Change, limit: float) -> Iterator[Noti
     for noun, rate in failing.items():
         about = "at least about" if change.audit else "about"
         figures = f"estimated FDR {_past(rate, limit)}, max_fdr {limit:g}"
-        yield Notice(RULE, f"{about} {rate.share:.0%} of the {noun} look false ({figures})")
+        yield Notice(RULE, f"{about} {percent(rate.share)} of the {noun} look false ({figures})")
 
 
 def _past(rate: Rate, limit: float) -> str:

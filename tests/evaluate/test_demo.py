@@ -17,7 +17,11 @@ def test_the_demo_passes_fails_and_repairs_without_touching_the_users_repository
 
 
 def test_keep_leaves_a_repository_and_never_reuses_a_folder(guard, tmp_path):
-    assert guard("demo", "--keep", "play").code == 0
+    outcome = guard("demo", "--keep", "play")
+    assert outcome.code == 0
+    (report,) = re.findall(r"Open (\S+\.html)", outcome.stdout)
+    assert "labels look false" in (tmp_path / report).read_text(encoding="utf-8")
+    assert ".securelearn-guard/" not in outcome.stdout
     assert len(Repo(tmp_path / "play").git("log", "--oneline").splitlines()) == 3
     again = guard("demo", "--keep", "play")
     assert (again.code, again.stderr) == (2, "error: play is not empty; name a new folder\n")

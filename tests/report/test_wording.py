@@ -133,3 +133,8 @@ def test_an_interval_is_given_only_if_its_ends_differ(low, shown_as):
     estimate = replace(FAILED.estimate, fdr=1.0, low=low, high=1.0, baseline_fdr=0.0)
     sentences = summary(replace(FAILED, estimate=estimate))
     assert [each.partition(": ")[2] for each in sentences if "interval" in each] == shown_as
+
+
+def test_a_percentage_agrees_with_the_rate_beside_it():
+    line = headline(replace(PASSED, estimate=replace(PASSED.estimate, detectable_fdr=0.175)))
+    assert "up to about 17% could pass (detectable FDR 0.17," in line
