@@ -440,8 +440,8 @@ def _read_columns(raw: RawTable, settings: Settings, like: Reading | None) -> di
             return Column("id", strings=normalize_spelling(to_dict_column(cells[name])))
         return read_column(name, cells[name], known.get(name), raw.mark, raw.lines)
 
-    strings = [name for name, values in cells.items() if not are_stored_as_numbers(values)]
-    parsed = dict(zip(strings, in_parallel(read, strings), strict=True))
+    spelt = [name for name, values in cells.items() if not are_stored_as_numbers(values)]
+    parsed = dict(zip(spelt, in_parallel(read, spelt), strict=True))
     columns = {name: parsed.get(name) or read(name) for name in cells}
     open_names = [name for name in columns if name not in aside and name not in known]
     for name in open_names:
