@@ -201,7 +201,7 @@ class Element:
 def with_vectors(
     raw: RawTable, settings: Settings, like: Reading | None
 ) -> tuple[RawTable, dict[str, Element]]:
-    """The sheet with its vectors spread over columns, which are named as those of a Parquet list are."""
+    """The table with its vectors spread over columns, which are named as those of a Parquet list are."""
     known = known_kinds(settings, like)
     as_written = {raw.label, *non_feature_columns(settings), *known}
     known_vectors = {found[1] for name in known if (found := re.fullmatch(r"(.*)\[0+\]", name))}

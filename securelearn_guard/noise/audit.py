@@ -1,6 +1,6 @@
 """Fit the reference model on rows whose own labels may be false, together with a model of that noise.
 
-Base learners that are taught false labels learn them as if they were true, unless they fall at random. So
+Base learners that are trained on false labels learn them as if they were true, unless they fall at random. So
 after uniform noise, three kinds of structured noise are searched for. Each is believed only if it explains
 more of the model's doubt than honest overlap could.
 """

@@ -114,7 +114,7 @@ def detectable_share(proba: Floats, rows: float, limit: float, is_calibrated: bo
     `proba` is for a sample of them. The square root of the information is the speed at which the test's
     statistic grows with the share.
     """
-    # Labels that say nothing cannot teach a model, but one that is already taught can see past that share.
+    # Labels that say nothing cannot train a model, but one that is already trained can see past that share.
     most = 0.99 if is_calibrated else 1 - 1 / proba.shape[1]
     shares = np.linspace(min(HONEST_SLIPS * limit, most) ** 0.5, most**0.5, 40).clip(0.01) ** 2
     speeds = np.sqrt([rows * information(proba, float(share), is_calibrated) for share in shares])

@@ -43,13 +43,13 @@ def test_the_result_is_the_same_twice_and_in_any_row_order(rule, method, audit):
     pd.testing.assert_frame_equal(trusted, TRUSTED)
 
 
-def with_gaps(rows):
+def with_missing_cells(rows):
     # Chosen by the row's own values, so that a trusted row has the same gap in both versions.
     return rows.assign(x2=rows.x2.mask((rows.x5 * 1000).round() % 10 == 0))
 
 
 AWKWARD = {
-    "gaps": with_gaps,
+    "missing cells": with_missing_cells,
     "constant and empty columns": lambda rows: rows.assign(same=1.0, word="same", empty=np.nan),
     "tiny classes": lambda rows: join(rows, table(3, seed=9).assign(label=["elm", "fir", "fir"])),
 }

@@ -44,3 +44,9 @@ def test_it_fails_on_class_overlap_where_the_default_passes():
     rows = TABLES["overlapping"]
     assert not check(rows, method="paper").passed
     assert check(rows).passed
+
+
+def test_it_honours_a_rule_that_is_off():
+    rows = TABLES["breast cancer"]
+    assert flagged(check(rows, method="paper"), "outlier")
+    assert not flagged(check(rows, method="paper", settings={"policy": {"rules": {"outlier": "off"}}}), "outlier")

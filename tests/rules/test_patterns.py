@@ -1,6 +1,7 @@
 """The rules `outlier`, `cluster` and `conflicting-copy`."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from securelearn_guard import check
@@ -28,6 +29,16 @@ def test_unit_errors_fail(audit):
     report = check(altered(GROWN, bad, x1=GROWN.x1[bad] * 1000), reference=None if audit else TRUSTED)
     assert failed_rules(report) == {"outlier"}
     assert flagged(report) == set(bad)
+
+
+@pytest.mark.parametrize("columns", [201, 600])
+def test_unit_errors_fail_in_a_wide_table(columns):
+    noise = np.random.default_rng(0).normal(size=(len(GROWN), columns))
+    rows = GROWN.join(pd.DataFrame(noise).add_prefix("noise"))
+    bad = members(ADDED, "ash", 50)
+    report = check(altered(rows, bad, noise7=(5 + rows.noise7[bad].abs()) * 1000), reference=rows[:600])
+    assert failed_rules(report) == {"outlier"}
+    assert flagged(report, "outlier") == set(bad)
 
 
 @both_questions
