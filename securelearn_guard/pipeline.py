@@ -235,6 +235,8 @@ def _rule_context(
         new_version=scorer.new_version,
         lies_apart=scorer.lies_apart,
         edits_contradict_trusted=scorer.edits_contradict_trusted,
+        edits_are_borderline=scorer.edits_are_borderline,
+        overrules_trusted=scorer.overrules_trusted,
     )
 
 

@@ -40,6 +40,8 @@ class TrainingSet:
     @classmethod
     def of(cls, rows: Rows, classes: int) -> Self:
         learnable = learnable_classes(rows, classes)
+        if len(rows) > MIN_CLASS_ROWS and (rows.row_hashes == rows.row_hashes[0]).all():
+            raise TooFewRows("too little to check: every row has the same features")
         if len(learnable) < 2:
             raise TooFewRows(
                 f"too little to check: it takes two classes of {MIN_CLASS_ROWS} different rows each"

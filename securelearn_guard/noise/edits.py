@@ -74,6 +74,20 @@ class EditNoise:
         return np.log(found.old / corrected), evidence - expected / 2
 
 
+def are_borderline(model: ReferenceModel, proba: Floats, old: Ints) -> bool:
+    """Whether the edits keep to the doubtful half of their old classes, where corrections are needed.
+
+    Rows that were broken blindly fall in both halves alike, so twice the share in the clear half estimates
+    them, as in Storey's (2002) estimate of the share of true null hypotheses.
+    """
+    known, old = model.left_out, model.training.columns[old]
+    if not len(old) or (old < 0).any():
+        return False
+    medians = {it: np.median(known.self_confidence[known.labels == it]) for it in np.unique(old).tolist()}
+    is_clear = of_label(proba, old) >= [medians[it] for it in old.tolist()]
+    return not net_share(2 * float(is_clear.mean()))
+
+
 def net_share(broken: float) -> float:
     """The share of edits that break labels, beyond those that the corrections make up for."""
     return max(broken - (1 - broken) / CORRECTIONS_A_BREAK, 0)

@@ -23,9 +23,9 @@ from securelearn_guard.learn.reference import (
 from securelearn_guard.noise.audit import NoisyLabelModel, fit_audit, fit_new_version, fit_trusted
 from securelearn_guard.noise.batch import BatchNoise, lies_apart
 from securelearn_guard.noise.duplicates import DuplicateIndex
-from securelearn_guard.noise.edits import EditNoise, net_share
+from securelearn_guard.noise.edits import EditNoise, are_borderline, net_share
 from securelearn_guard.noise.models import MIN_RATE, LabelLikelihood, LabelOdds, UniformNoise
-from securelearn_guard.noise.rate import estimate
+from securelearn_guard.noise.rate import binomial, estimate
 
 MIN_NEW_CLASS_ROWS = 10  # a new class starts small, and so few rows cannot vouch for each other
 CAMPAIGN = 0.1  # of the trusted rows
@@ -130,6 +130,8 @@ class CalibratedScorer:
     lies_apart: bool = False  # the added rows do, from the trusted ones
     edits: EditNoise | None = None
     edits_contradict_trusted: bool = False  # though the new version bears them out
+    edits_are_borderline: bool = False
+    overrules_trusted: bool = False  # the new version takes most of the trusted labels for false
     duplicates: DuplicateIndex | None = None
 
     @property
@@ -236,7 +238,7 @@ class _Review:
         if len(rows) and (apart or is_campaign or (knows_more and not by_trusted.settles(batch, limit))):
             model, predictions = self._new_version()
             added = BatchJudge.fit(model, self.baseline, predictions.take(rows))
-        edits, contradict = self._judge_edits(np.flatnonzero(is_known & is_edit))
+        edits, contradict = self._judge_edits(edited := np.flatnonzero(is_known & is_edit))
         added_classes = None
         if not np.isin(
             learnable_classes(self.rows, len(self.change.classes)), self.trusted.training.learnt
@@ -245,20 +247,29 @@ class _Review:
             sizes = np.bincount(self.rows.labels)[self.rows.labels]
             rows = np.flatnonzero(~is_known & (sizes >= MIN_NEW_CLASS_ROWS) & (predictions.labels >= 0))
             added_classes = BatchJudge.fit(model, self.baseline, predictions.take(rows))
-        duplicates, new_version = DuplicateIndex.fit(self.trusted, self.change), self._new and self._new[0]
-        min_vote = self.settings.knn.min_vote
         return CalibratedScorer(
             self.reference,
-            min_vote,
-            new_version,
-            added,
-            added_classes,
-            by_trusted,
-            apart,
-            edits,
-            contradict,
-            duplicates,
+            self.settings.knn.min_vote,
+            new_version=self._new and self._new[0],
+            added=added,
+            added_classes=added_classes,
+            by_trusted=by_trusted,
+            lies_apart=apart,
+            edits=edits,
+            edits_contradict_trusted=contradict,
+            edits_are_borderline=are_borderline(
+                self.trusted, self.predictions.proba[edited], self.old_labels[edited]
+            ),
+            overrules_trusted=knows_more and added is not by_trusted and self._overrules_trusted(),
+            duplicates=DuplicateIndex.fit(self.trusted, self.change),
         )
+
+    def _overrules_trusted(self) -> bool:
+        """Whether the trusted labels that stand are worse than chance, by a model of the new version."""
+        model = self._new_version()[0]
+        trusted = model.left_out.take(np.flatnonzero(~np.isin(model.training.hashes, self.rows.row_hashes)))
+        is_doubted = trusted.self_confidence < model.training.class_prior[trusted.labels]
+        return is_informative(model) and binomial(is_doubted.sum(), len(is_doubted)).at_least > 0.5
 
     def _judge_edits(self, rows: Ints) -> tuple[EditNoise, bool]:
         """The untouched rows judge edits, unless a whole region was relabelled and now hangs together."""

@@ -58,6 +58,8 @@ class RuleContext:
     )
     lies_apart: bool = False  # the added rows lie apart from the trusted ones, so the new version judges them
     edits_contradict_trusted: bool = False  # though the new version bears them out
+    edits_are_borderline: bool = False  # so the features cannot tell whether they correct or break
+    overrules_trusted: bool = False  # the added rows outnumber the trusted ones, and contradict most of them
 
 
 class Summary(NamedTuple):

@@ -51,9 +51,17 @@ def _conclude(context: RuleContext, unlearnable: list[int], outcome: Outcome) ->
     if context.settings.method == "paper":
         yield from _model_fdr(found, "max_fdr", policy.max_fdr)
     else:
-        yield from list(_too_many(found, context.change, policy.max_fdr)) or _ruined_classes(context, outcome)
-        for message in _sign_offs(context, found.moves, unlearnable):
-            yield Notice(RULE, message, needs_sign_off=True)
+        claims = list(_too_many(found, context.change, policy.max_fdr))
+        requests = list(_sign_offs(context, found.moves, unlearnable))
+        failing = [kind for kind, rate in found.rates.items() if rate.exceeds(policy.max_fdr)]
+        if failing == ["relabelled"] and context.edits_are_borderline:
+            rows = counted(found.summary.mended + found.summary.broken, "label")
+            requests = requests or [
+                f"{rows} were edited in borderline rows, which the features cannot confirm"
+            ]
+        else:
+            yield from claims or _ruined_classes(context, outcome)
+        yield from (Notice(RULE, message, needs_sign_off=True) for message in requests)
     yield from _model_fdr(found, "max_model_fdr", policy.max_model_fdr)
     yield from _flags(context.change, outcome)
     yield from _remarks(context, outcome)
@@ -159,6 +167,8 @@ def _sign_offs(context: RuleContext, moves: list[ClassMove], unlearnable: list[i
     is_stray = np.isin(labels, unlearnable) & (count_codes(labels, len(names))[labels] < MIN_ROWS)
     if not splits and is_stray.sum() >= max(MIN_ROWS, limit * len(labels)):
         yield f"{is_stray.sum():,} rows are in small new classes, which the features do not set apart"
+    if context.overrules_trusted:
+        yield "the new rows agree with each other, but contradict most of the few trusted labels"
     if context.edits_contradict_trusted and not large and _size(moves) >= MIN_ROWS:
         example = f"such as {names[moves[0].old]} to {names[moves[0].new]}"
         yield f"{_size(moves):,} similar rows were relabelled, {example}, against what the other rows suggest"

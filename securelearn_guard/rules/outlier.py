@@ -171,9 +171,14 @@ def upper_limit(known: Floats, new: Floats, z: float, stretch: float) -> float:
     gaps = (top for top in tops.tolist() if top >= MIN_VALUES - 1 and not _belongs(known, new, values, top))
     limit = next((limit_past(top) for top in gaps if values[top + 1] > limit_past(top)), None)
     limit = limit_past(len(values) - 1) if limit is None else limit
-    # A few new rows far past all trusted ones need no gap. Many would be a column that moves on.
+    # A few new rows far past all trusted ones need no gap. Many would be a column that moves on,
+    # and a batch that outnumbers the trusted rows is bound to reach further into the tail.
     last = int(np.searchsorted(values, known[-1], "right")) - 1
-    if MIN_VALUES <= last + 1 < len(values) and np.mean(new > known[-1]) <= MAX_SHARE:
+    if (
+        MIN_VALUES <= last + 1 < len(values)
+        and len(new) <= len(known)
+        and np.mean(new > known[-1]) <= MAX_SHARE
+    ):
         return min(limit, limit_past(last))
     return limit
 

@@ -49,4 +49,6 @@ def test_it_fails_on_class_overlap_where_the_default_passes():
 def test_it_honours_a_rule_that_is_off():
     rows = TABLES["breast cancer"]
     assert flagged(check(rows, method="paper"), "outlier")
-    assert not flagged(check(rows, method="paper", settings={"policy": {"rules": {"outlier": "off"}}}), "outlier")
+    assert not flagged(
+        check(rows, method="paper", settings={"policy": {"rules": {"outlier": "off"}}}), "outlier"
+    )

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from securelearn_guard import check, sanitize
+from securelearn_guard import GuardError, check, sanitize
 from tests.rules.cases import (
     FILLER,
     GROWN,
@@ -224,3 +224,28 @@ def test_a_new_class_made_of_repeats_needs_sign_off():
     report = check(join(TRUSTED, *[TRUSTED[:2].assign(label="oak")] * 50), reference=TRUSTED)
     assert failed_rules(report) == {"unverified"}
     assert "100 of the 100 rows under review are in classes of fewer than 3 distinct rows" in messages(report)
+
+
+@seeds
+def test_restoring_the_labels_that_a_repair_missed_is_not_called_false(seed):
+    truth = table(2000, seed=seed, gap=1.5)
+    vendor = flipped(truth, range(1400, 1700))
+    repaired = sanitize(vendor, reference=truth[:1400], fort=False).data
+    restored = repaired.assign(label=truth.label[repaired.index])
+    report = check(restored, reference=repaired)
+    assert report.passed or report.needs_sign_off
+    blind = check(flipped(repaired, repaired.index[:40]), reference=repaired)
+    assert not blind.passed and not blind.needs_sign_off
+
+
+@seeds
+def test_a_few_trusted_rows_neither_bound_a_large_batch_nor_are_overruled_by_it(seed):
+    rows, rng = table(1500, seed=seed, gap=1.5), np.random.default_rng(seed)
+    rows = rows.assign(**{f"count{n}": rng.pareto(1.5, 1500) * (rng.random(1500) < 0.6) for n in range(20)})
+    assert check(rows, reference=rows[:24]).passed
+    assert "label-flip" in failed_rules(check(flipped(rows, rows.index[24:]), reference=rows[:24]))
+
+
+def test_rows_that_are_all_the_same_are_refused_by_that_cause():
+    with pytest.raises(GuardError, match="every row has the same features"):
+        check(TRUSTED[["label"]].assign(x=1.5, y=2))
