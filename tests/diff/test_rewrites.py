@@ -138,7 +138,7 @@ def test_new_labels_are_judged_in_both_encodings_and_no_old_cell_can_be_put_back
     rows = np.arange(30)
     assert main.trusted.rows(rows).row_hashes.tolist() == main.current.rows(rows).row_hashes.tolist()
     assert set(former.current.rows(rows).features.names) == set(trusted) - {"label"}
-    assert former.actual[former.change.reviewed].tolist() == list(range(20))
+    assert former.stands_for[former.change.reviewed].tolist() == list(range(20))
 
 
 SPOILT = {
