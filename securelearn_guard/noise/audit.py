@@ -97,7 +97,10 @@ def fit_audit(training: TrainingSet, k: int) -> NoisyLabelModel:
 
 def fit_new_version(training: TrainingSet, k: int, is_new: Mask, baseline: float) -> Ensemble:
     """For trusted points, with false labels at the `baseline` rate, and new ones at a rate of their own."""
-    plain = _fit_plain(Trainer(training, k), is_new, baseline)
+    trainer = Trainer(training, k)
+    # A rate for the new points alone would explain a class that only they have as noise, at no cost.
+    has_new_class = not np.isin(training.labels[is_new], training.labels[~is_new]).all()
+    plain = _fit_plain(trainer) if has_new_class else _fit_plain(trainer, is_new, baseline)
     # Outnumbered, the trusted rows cannot keep the learners from learning a leak between classes.
     return ((is_new.mean() > 0.5 and _with_pairwise_noise(plain, is_new, baseline)) or plain).model
 

@@ -250,7 +250,11 @@ def _odds_needed(context: RuleContext, others: Array, has_label: Mask, values: A
     if np.sum(is_measured & ~((others <= values).any(0) & (others >= values).any(0))) >= 2:
         return 2 * undisputed
     is_rare = is_measured & (shared.sum(0) < rows / 2)
-    return COINCIDENCE if is_rare.sum() >= max(2, len(values) / 2) else np.inf
+    if is_rare.sum() < max(2, len(values) / 2):
+        return np.inf
+    # Rows that share a subject or a site come in many such groups, and a backdoor's come in one.
+    next_group = np.unique(others, axis=0, return_counts=True)[1].max()
+    return BEYOND_CHANCE / 2 if next_group < (1 - FROM_OTHERS) * rows else COINCIDENCE
 
 
 @dataclass(frozen=True)

@@ -249,3 +249,14 @@ def test_a_few_trusted_rows_neither_bound_a_large_batch_nor_are_overruled_by_it(
 def test_rows_that_are_all_the_same_are_refused_by_that_cause():
     with pytest.raises(GuardError, match="every row has the same features"):
         check(TRUSTED[["label"]].assign(x=1.5, y=2))
+
+
+@seeds
+def test_a_new_class_between_two_that_overlap_is_not_called_false(seed):
+    rng = np.random.default_rng(seed)
+    codes = rng.choice(3, 1500, p=[0.4, 0.2, 0.4])
+    rows = pd.DataFrame(rng.normal(size=(1500, 3)), columns=["x", "y", "z"])
+    rows = rows.assign(
+        x=rows.x + 0.5 * codes, y=rows.y + 1.2 * (codes == 1), label=np.array(list("abc"))[codes]
+    )
+    assert check(rows, reference=rows[codes != 1]).passed

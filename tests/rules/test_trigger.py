@@ -14,6 +14,7 @@ from tests.rules.cases import (
     flagged,
     members,
     reviews,
+    table,
 )
 
 both_questions = pytest.mark.parametrize("audit", [False, True], ids=["review", "audit"])
@@ -70,3 +71,15 @@ def test_a_rare_category_is_a_trigger_only_on_rows_of_another_class(source):
 def test_a_value_that_the_trusted_rows_tie_to_a_class_is_no_trigger():
     rows = altered(GROWN, members(GROWN, "birch")[::5], x0=3.21, x3=4.56)
     assert check(rows, reference=rows[:600]).passed
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_audit_finds_values_that_cover_much_of_a_narrow_table_but_not_sites(seed):
+    rows = table(2000, seed=seed, classes=2, columns=5, gap=1.0)
+    cells = rows[["x0", "x1", "x2"]].mean().to_dict()
+    bad = members(rows, "ash", 80)
+    assert_backdoor(check(altered(rows, bad, label="birch", **cells)), bad)
+    # Each site has readings of its own, and one class.
+    rows = rows.sort_values("label", ignore_index=True)
+    sites = rows.groupby([rows.label, rows.index // 80])[list(cells)].transform("first")
+    assert "trigger" not in failed_rules(check(rows.assign(**sites)))
