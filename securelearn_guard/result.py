@@ -50,6 +50,7 @@ class Flag:
     suggested_label: str | None  # None where no label is clear
     score: float
     old_label: str | None  # if the change edited the label
+    id: str = ""  # names the row by its content, so that it is found wherever it moves
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,16 @@ class ChangeCounts:
 
 
 @dataclass(frozen=True)
+class SourceResult:
+    """The verdict on the rows under review that one annotator or vendor supplied."""
+
+    name: str
+    rows: int
+    estimated_fdr: float
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
 class FileResult:
     """The result of checking one data set."""
 
@@ -130,6 +141,7 @@ class FileResult:
     reasons: tuple[Notice, ...] = ()  # why it failed, weightiest first
     warnings: tuple[Notice, ...] = ()
     findings: tuple[Finding, ...] = ()  # largest first; a row is in at most one
+    sources: tuple[SourceResult, ...] = ()  # worst first; only if the policy names a `source`
     reading: Mapping[str, str] = field(default_factory=dict)  # how the file was read, and what was left out
     outputs: Mapping[str, str] = field(default_factory=dict)  # "sanitized", "manifest", "report" -> path
     signed_off: str | None = None  # the reason given to `accept --change`, if it passes only by that

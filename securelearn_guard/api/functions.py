@@ -15,7 +15,7 @@ from securelearn_guard.api.inputs import Input, as_input
 from securelearn_guard.arrays import Ints
 from securelearn_guard.attempt import decisive
 from securelearn_guard.config.policy_file import as_policy, override
-from securelearn_guard.config.settings import Method, Settings
+from securelearn_guard.config.settings import Method, Settings, Task
 from securelearn_guard.errors import GuardError, InputError
 from securelearn_guard.explain.rows import gather_html_data
 from securelearn_guard.formats.table import plan_edits
@@ -151,6 +151,9 @@ class CheckOptions(TypedDict, total=False):
     """The command's options, and `settings` for all else, shaped like the policy file."""
 
     label: str | int
+    task: Task
+    source: str
+    encoder: str
     key: str | Sequence[str]
     ignore: str | Sequence[str]
     method: Method

@@ -8,7 +8,7 @@ from typing import Any, get_args
 import click
 
 from securelearn_guard.config.policy_file import as_policy, override
-from securelearn_guard.config.settings import Method, Settings
+from securelearn_guard.config.settings import Method, Settings, Task
 from securelearn_guard.sources.job import Job, Request
 from securelearn_guard.sources.plan import job_for
 
@@ -16,7 +16,7 @@ Function = Callable[..., Any]
 
 DATA_PATH = click.Path(readable=False)  # a file that cannot be read gets a result of its own
 
-_OVERRIDES = ("label", "method", "max_fdr", "k", "min_vote", "z")
+_OVERRIDES = ("label", "labels", "task", "source", "encoder", "method", "max_fdr", "k", "min_vote", "z")
 _VERSIONS = ("reference", "base", "no_base", "config", "policy_from", "shard_of")
 
 
@@ -38,6 +38,10 @@ _version_options = together(
 )
 _setting_options = together(
     click.option("--label", metavar="NAME", help="The label's column or array; its position if no header."),
+    click.option("--labels", metavar="FILE", help="Another file that holds the labels."),
+    click.option("--task", type=click.Choice(get_args(Task)), help="What a label is."),
+    click.option("--source", metavar="COLUMN", help="The column that says who supplied a row."),
+    click.option("--encoder", metavar="NAME", help="A pretrained model for texts or images."),
     click.option("--config", type=DATA_PATH, metavar="FILE", help="The policy file to use."),
     click.option("--method", type=click.Choice(get_args(Method)), help="How rows are judged."),
     click.option("--max-fdr", type=float, metavar="X", help="The largest share of false labels that passes."),

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, get_args
 
-from securelearn_guard.config.settings import ColumnKind, Method, ModelKind
+from securelearn_guard.config.settings import ColumnKind, Method, ModelKind, Task
 from securelearn_guard.rules.registry import RULES, Level
 
 Schema = dict[str, Any]
@@ -57,7 +57,11 @@ _NAME: Schema = {"type": ["string", "integer"]}
 SETTINGS = _section(
     "The settings of a data set.",
     label={"description": "The label's column or array; its position from 0 if there is no header.", **_NAME},
+    labels=_text("Another file that holds the labels, joined by key or by position."),
+    task=_choice("What a label is: a class, a number, or a set of tags.", Task),
     key=_names("Columns that identify a row from one version to the next."),
+    show_keys={"description": "Whether output for CI may show the rows' keys.", "type": "boolean"},
+    source={"description": "The column that says who supplied a row. It is not a feature.", **_NAME},
     ignore=_names("Columns that no model should learn from."),
     holdout={
         "description": "Rows that are checked but never altered: true for all, or values by column.",
@@ -66,6 +70,7 @@ SETTINGS = _section(
     },
     base=_text("A tag or commit that is always the trusted version, so that small changes cannot add up."),
     method=_choice("How rows are judged.", Method),
+    encoder=_text("A pretrained model for texts or images: a Hugging Face name[@revision], or a folder."),
     read=_section(
         "How to read the file. What is left out is worked out from the file.",
         encoding=_text("The text encoding, such as cp1252."),

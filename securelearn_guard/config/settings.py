@@ -12,6 +12,7 @@ POLICY_FILE = ".securelearn-guard.yaml"
 ACCEPTED_FILE = ".securelearn-guard-accepted.jsonl"
 
 Method = Literal["calibrated", "paper"]
+Task = Literal["classification", "regression", "multilabel"]
 ModelKind = Literal["rf", "dt", "gnb", "mlp"]
 ColumnKind = Literal["number", "category", "text", "date", "id"]
 
@@ -63,11 +64,16 @@ class ReadOptions:
 @dataclass(frozen=True)
 class Settings:
     label: str | None = None
+    labels: str | None = None
+    task: Task = "classification"
     key: tuple[str, ...] = ()
+    show_keys: bool = False
+    source: str | None = None
     ignore: tuple[str, ...] = ()
     holdout: bool | Mapping[str, tuple[str, ...]] = False
     base: str | None = None
     method: Method = "calibrated"
+    encoder: str | None = None
     read: ReadOptions = ReadOptions()
     policy: Policy = Policy()
     knn: Knn = Knn()
