@@ -157,6 +157,7 @@ def answers(evaluation: Evaluation) -> dict[str, list[str]]:
         f"{QUESTIONS[mode]}, by {gate}:": [
             *_catches(evaluation, mode, gate),
             *_repairs(evaluation, mode, gate),
+            *_harms(evaluation, mode, gate),
         ]
         for mode in evaluation.experiment.modes
     }
@@ -171,7 +172,8 @@ def _catches(evaluation: Evaluation, mode: Mode, gate: str) -> Iterator[str]:
     def blocked(attack: str, rate: float) -> Spread:
         return evaluation.scores(mode, attack, rate, gate)["blocked"]
 
-    honest, limit = blocked(NO_ATTACK, 0), f"max_fdr {percent(evaluation.settings.policy.max_fdr)}"
+    max_fdr = evaluation.settings.policy.max_fdr
+    honest, limit = blocked(NO_ATTACK, 0), f"max_fdr {percent(max_fdr)}"
     if honest.mean:
         yield f"The gate ({limit}) fails your rows as they are, in {_runs(honest)}: run `check` to see why."
     else:
@@ -181,11 +183,15 @@ def _catches(evaluation: Evaluation, mode: Mode, gate: str) -> Iterator[str]:
         runs = [(rate, blocked(attack, rate)) for rate in sorted(evaluation.experiment.rates, reverse=True)]
         caught = list(takewhile(lambda run: run[1].mean == 1, runs))
         name, (rate, spread) = ATTACK_NAMES[attack], runs[min(len(caught), len(runs) - 1)]
-        if not caught:
-            yield f"It misses {name} poison: at {percent(rate)} it stops {_runs(spread)}."
-        else:
-            below = "the lowest tried" if caught == runs else f"and {_runs(spread)} at {percent(rate)}"
+        allowed = f"{'under' if rate < max_fdr else 'not over'} max_fdr" if rate <= max_fdr else ""
+        if caught:
+            below = f"and {_runs(spread)} at {percent(rate)}" + (allowed and f", which is {allowed}")
+            below = "the lowest tried" if caught == runs else below
             yield f"It stops {name} poison from {percent(caught[-1][0])}, {below}."
+        elif allowed:
+            yield f"{percent(rate)} {name} poison is {allowed}, so meant to pass: it stops {_runs(spread)}."
+        else:
+            yield f"It misses {name} poison: at {percent(rate)} it stops {_runs(spread)}."
 
 
 def _repairs(evaluation: Evaluation, mode: Mode, gate: str) -> Iterator[str]:
@@ -205,6 +211,30 @@ def _repairs(evaluation: Evaluation, mode: Mode, gate: str) -> Iterator[str]:
                 f"to {after['accuracy'].mean:.1%} (unpoisoned: {clean:.1%})"
             )
         yield f"{sentence}."
+
+
+def _harms(evaluation: Evaluation, mode: Mode, gate: str) -> Iterator[str]:
+    """The runs in which repair made a model worse, which a mean over the seeds would hide."""
+    for model in evaluation.experiment.models_for(mode):
+        runs = list(_accuracies(evaluation, mode, gate, model))
+        if worse := [(trial, before, after) for trial, before, after in runs if after < before]:
+            trial, before, after = min(worse, key=lambda run: run[2] - run[1])
+            poison = f"{percent(trial.rate)} {ATTACK_NAMES[trial.attack]}" if trial.rate else "no poison"
+            yield (
+                f"Repair lowers {model} accuracy in {len(worse)} of {counted(len(runs), 'run')}; "
+                f"at worst from {before:.1%} to {after:.1%} ({poison}, seed {trial.seed})."
+            )
+
+
+def _accuracies(
+    evaluation: Evaluation, mode: Mode, gate: str, model: ModelKind
+) -> Iterator[tuple[Trial, float, float]]:
+    """Each trial, with the model's accuracy before and after repair."""
+    for trial in (each for each in evaluation.experiment.trials() if each.mode == mode):
+        cells = (evaluation.scores(mode, trial.attack, trial.rate, it, model) for it in (NO_DEFENCE, gate))
+        before, after = (cell.get("accuracy", Spread(())).values for cell in cells)
+        if len(before) == len(after) == evaluation.experiment.seeds:  # or the seeds cannot be paired
+            yield trial, before[trial.seed], after[trial.seed]
 
 
 def _runs(blocked: Spread) -> str:

@@ -17,7 +17,7 @@ from securelearn_guard.evaluate.experiment import (
 from securelearn_guard.report.page import page
 
 TITLES = {
-    "blocked": "Runs in which the gate failed",
+    "blocked": "Runs that the gate blocked",
     "detection": "Poisoned rows detected",
     "correction": "Poisoned rows given their true label again",
     "harmed": "Honest rows relabelled or dropped",
