@@ -29,6 +29,11 @@ def first_rows(hashes: Hashes) -> Ints:
     return np.unique(hashes, return_index=True)[1]
 
 
+def pixel_axes(shape: tuple[int, ...]) -> slice:
+    """The two axes of an image that are its height and width. Its channels may come first or last."""
+    return slice(1, 3) if len(shape) == 3 and shape[0] < shape[2] else slice(0, 2)
+
+
 SURE = 14.0  # log odds beyond this are as good as certain
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from securelearn_guard.arrays import Array, Floats, Ints, Mask, finite, first_rows
+from securelearn_guard.arrays import Array, Floats, Ints, Mask, finite, first_rows, pixel_axes
 from securelearn_guard.arrow import from_numpy, from_strings
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.diff.hashing import occurrences
@@ -21,6 +21,7 @@ from securelearn_guard.features.text import Terms
 from securelearn_guard.formats.table import DictColumn, Features
 from securelearn_guard.noise.models import MIN_RATE, best_rate
 from securelearn_guard.noise.scores import ScoredRows
+from securelearn_guard.phrases import counted
 from securelearn_guard.result import Evidence
 from securelearn_guard.rules.context import (
     BEYOND_CHANCE,
@@ -119,7 +120,8 @@ def _value_triggers(context: RuleContext, rows: Rows) -> Iterator[Pattern]:
         if features.image_shape:
             places = np.unravel_index(list(cells), features.image_shape)
             ends = tuple(int(end) for axis in places for end in (axis.min(), axis.max()))
-            yield _pattern(context, trigger, f"a patch of {len(cells)} pixels", Evidence(None, "patch", ends))
+            pixels = counted(len(set(zip(*places[pixel_axes(features.image_shape)], strict=True))), "pixel")
+            yield _pattern(context, trigger, f"a patch of {pixels}", Evidence(None, "patch", ends))
         else:
             evidence = [
                 Evidence(features.number_names[at], "value", (float(cells[at]),)) for at in sorted(cells)
