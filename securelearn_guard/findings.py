@@ -9,11 +9,12 @@ from typing import Self
 
 import numpy as np
 
-from securelearn_guard.arrays import Ints, Mask, count_codes
+from securelearn_guard.arrays import Array, Ints, Mask, count_codes
 from securelearn_guard.diff.change import Change, Sample
 from securelearn_guard.diff.classes import count_moves
 from securelearn_guard.diff.compare import Comparison, DiffView
 from securelearn_guard.diff.hashing import pair
+from securelearn_guard.diff.row_ids import row_ids
 from securelearn_guard.diff.shards import Version
 from securelearn_guard.explain.contrast import contrast
 from securelearn_guard.learn.reference import ReferenceModel
@@ -80,6 +81,7 @@ def finish(job: Job, comparison: Comparison, first: Judgement, deciding: Judgeme
         run=main.current.run,
         holdout=comparison.current_index.holdout(job.held_out),
         accepted=accepted,
+        aligned=main.current,
     )
 
 
@@ -88,12 +90,19 @@ def _in_current_rows(judgement: Judgement, main: Change) -> Decision:
     decision, stands_for, rows = judgement.decision, judgement.view.stands_for, judgement.view.change.reviewed
     if judgement.view.change is main:
         return decision
-    p_mislabelled = np.zeros(len(main.labels))
-    p_mislabelled[rows if stands_for is None else stands_for[rows]] = decision.p_mislabelled
+
+    def spread(values: Array) -> Array:
+        every = np.zeros((len(main.labels), *values.shape[1:]), values.dtype)
+        every[rows if stands_for is None else stands_for[rows]] = values
+        return every[main.reviewed]
+
+    scores = replace(decision.scores, **{name: spread(it) for name, it in vars(decision.scores).items()})
     groups = (
         each if stands_for is None else replace(each, rows=stands_for[each.rows]) for each in decision.groups
     )
-    return replace(decision, groups=tuple(groups), p_mislabelled=p_mislabelled[main.reviewed])
+    return replace(
+        decision, groups=tuple(groups), p_mislabelled=spread(decision.p_mislabelled), scores=scores
+    )
 
 
 def _training_rows(judgement: Judgement) -> Version:
@@ -173,13 +182,15 @@ def _findings(decision: Decision, contrasts: Contrasts, main: DiffView) -> tuple
     groups, change = decision.groups, main.change
     if not groups:
         return ()
-    places = iter(main.current.places(np.concatenate([group.rows for group in groups])))
+    flagged = np.concatenate([group.rows for group in groups])
+    places, ids = iter(main.current.places(flagged)), iter(row_ids(main.current, flagged))
     old_labels = change.old_labels
     names: list[str | None] = [*change.classes, None]
     found = []
     for number, group in enumerate(groups):
         cells = zip(
             islice(places, len(group.rows)),
+            islice(ids, len(group.rows)),
             change.labels[group.rows].tolist(),
             group.suggested.tolist(),
             group.scores.tolist(),
@@ -187,8 +198,8 @@ def _findings(decision: Decision, contrasts: Contrasts, main: DiffView) -> tuple
             strict=True,
         )
         flags = tuple(
-            Flag(place, group.rule, names[label] or "", names[suggested], score, names[old])
-            for place, label, suggested, score, old in cells
+            Flag(place, group.rule, names[label] or "", names[suggested], score, names[old], id)
+            for place, id, label, suggested, score, old in cells
         )
         found.append(Finding(group.rule, group.summary, group.evidence + contrasts.get(number, ()), flags))
     return tuple(found)

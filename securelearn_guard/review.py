@@ -8,10 +8,12 @@ import numpy as np
 
 from securelearn_guard.arrays import Ints, Mask
 from securelearn_guard.diff.change import Change, Rows, Sample
-from securelearn_guard.diff.shards import Version
+from securelearn_guard.diff.row_ids import LOST, find_rows, row_ids
+from securelearn_guard.diff.shards import AlignedVersion, Version
 from securelearn_guard.errors import InputError
 from securelearn_guard.formats.table import Table
 from securelearn_guard.learn.reference import ReferenceModel
+from securelearn_guard.phrases import listed
 from securelearn_guard.result import FileResult
 from securelearn_guard.runner import Runner
 from securelearn_guard.sources.job import Job, Source
@@ -49,22 +51,36 @@ class Review:
     run: Runner
     holdout: Mask  # of every current row
     accepted: Mask  # likewise: the rows that someone has verified
+    aligned: AlignedVersion  # the current version, to visit its shards
+
+    def row_ids(self, rows: Ints) -> list[str]:
+        """The `id` of each of these current rows, numbered as in `Place.index`."""
+        return row_ids(self.aligned, rows)
 
 
-# From `--line` and `--row` to rows, numbered as in `Place.index`
+# From `--id`, `--line` and `--row` to rows, numbered as in `Place.index`
 
 
 def locate(
-    review: Review, lines: Sequence[int] = (), rows: Sequence[int] = (), array: str | None = None
+    review: Review,
+    lines: Sequence[int] = (),
+    rows: Sequence[int] = (),
+    array: str | None = None,
+    ids: Sequence[str] = (),
 ) -> list[int]:
-    """The rows at these lines and positions, which count within the shard that the user named.
+    """The rows with these ids, and those at these lines and positions in the shard that the user named.
 
     `rows` count within `array`, or else within the first array.
     """
+    named = find_rows(review.aligned, ids).tolist() if ids else []
+    if lost := [id for id, row in zip(ids, named, strict=True) if row < 0]:
+        raise InputError(f"{review.job.path} has no row with the id {listed(lost, 3)}: {LOST}")
+    if not (lines or rows):
+        return named
     shard = _named_shard(review)
     table = shard.table()
     found = [*(_at_line(table, line) for line in lines), *(_at_row(table, row, array) for row in rows)]
-    return [shard.start + row for row in found]
+    return named + [shard.start + row for row in found]
 
 
 def _named_shard(review: Review) -> ShardLike:

@@ -39,6 +39,7 @@ class Decision:
     warnings: tuple[Notice, ...]
     groups: tuple[Group, ...]  # largest first; a row is in at most one
     p_mislabelled: Floats  # of each of `Change.reviewed`, beyond the baseline; 0 if accepted or not judged
+    scores: LabelScores  # likewise
 
 
 def decide(
@@ -91,6 +92,7 @@ def decide(
         warnings=tuple(breach for breach in breaches if not fails(breach)),
         groups=tuple(groups),
         p_mislabelled=false_labels.p_mislabelled,
+        scores=scores,
     )
 
 

@@ -11,7 +11,7 @@ import click
 
 from securelearn_guard.attempt import decisive
 from securelearn_guard.cli.console import progress, say
-from securelearn_guard.cli.options import DATA_PATH, Options, examples, shared_options
+from securelearn_guard.cli.options import DATA_PATH, Options, examples, shared_options, stored_options
 from securelearn_guard.cli.outputs import OutputFolder
 from securelearn_guard.config.accepted import CHANGE, COLUMNS, Accepted, format_accepted, parse_accepted
 from securelearn_guard.config.settings import ACCEPTED_FILE
@@ -35,30 +35,31 @@ LOCK = "accepted.lock"  # in the output folder, which git ignores
 @click.command(
     "accept",
     epilog=examples(
-        'securelearn-guard accept data/train.csv --line 12 --line 40 --reason "checked with the lab"',
+        'securelearn-guard accept data/train.csv --id kqdtbmrcshfnpg --reason "checked with the lab"',
         'securelearn-guard accept data/digits.npz --all --reason "a new scanner"',
         'securelearn-guard accept data/train.csv --change --reason "the two grades are now one"',
     ),
 )
 @click.argument("file", type=DATA_PATH)
+@click.option("--id", "ids", multiple=True, metavar="ID", help="A row, by its id in a report. Repeatable.")
 @click.option("--line", "lines", type=int, multiple=True, metavar="N", help="A row, by its line. Repeatable.")
 @click.option("--row", "rows", type=int, multiple=True, metavar="N", help="A row, from 0. Repeatable.")
 @click.option("--array", metavar="NAME", help="The label array that --row counts in, if there are several.")
 @click.option("--all", "flagged", is_flag=True, help="Every row that is flagged now.")
 @click.option("--change", is_flag=True, help="Sign off the whole change, exactly as it is now.")
-@click.option("--head", metavar="REF", help="With --change: the change that this commit made, for `history`.")
 @click.option(
     "--reason", required=True, metavar="TEXT", help="How you know that the rows or change are right."
 )
 @shared_options
+@stored_options
 def command(
     file: str,
+    ids: tuple[str, ...],
     lines: tuple[int, ...],
     rows: tuple[int, ...],
     array: str | None,
     flagged: bool,
     change: bool,
-    head: str | None,
     reason: str,
     options: Options,
 ) -> None:
@@ -68,22 +69,20 @@ def command(
     change, and any further edit lapses it. To take either back, delete its line from the file of accepted
     rows.
     """
-    if flagged + change + bool(lines or rows) != 1:
-        raise click.UsageError("pick rows with --line or --row, or else pass one of --all and --change")
-    if head is not None and not (head and change):
-        raise click.UsageError("--head needs a value, and goes only with --change")
+    if flagged + change + bool(ids or lines or rows) != 1:
+        raise click.UsageError("pick rows with --id, --line or --row, or else pass one of --all and --change")
     if not (reason := reason.strip()):
         raise click.UsageError(
             f"--reason must say how you know that {'it is' if change else 'they are'} right"
         )
     versions = Versions(options.request, enclosing_disk(file))
     if change:
-        return _sign_off(replace(options.request, files=(file,), head=head), reason, versions)
+        return _sign_off(replace(options.request, files=(file,)), reason, versions)
     from securelearn_guard.review import locate
 
     with progress() as tell:
         review = decisive(options.job(file), None, tell)
-    indexes = sorted(set(_flagged(review) if flagged else locate(review, lines, rows, array)))
+    indexes = sorted(set(_flagged(review) if flagged else locate(review, lines, rows, array, ids)))
     if not indexes:
         hint = " To let the change in as a whole, pass --change." if review.result.verdict == "fail" else ""
         return say(f"Nothing to accept: no row is flagged.{hint}")

@@ -14,10 +14,10 @@ from securelearn_guard.cli.options import (
     DATA_PATH,
     Function,
     Options,
-    at_most_one,
     examples,
     scheduler_option,
     shared_options,
+    stored_options,
     together,
 )
 from securelearn_guard.cli.outputs import emit, refuse_inputs
@@ -100,7 +100,8 @@ def run_gate(options: Options, gate: Gate, program: str = Context.program, if_id
     data = [path for job in planned.jobs for path in job.inputs]
     inputs = data + _own_files(options.request)
     _refuse_clashes([target for _, target in gate.reports if target], inputs)
-    context = Context(program=program, options=options.words + shard_words(planned.jobs, options.request))
+    words = options.words_for(planned.jobs) + shard_words(planned.jobs, options.request)
+    context = Context(program=program, options=words)
     results, html_data = check_jobs(planned.jobs, gate, inputs, context)
     context = replace(context, html_data=html_data)
     for format, target in gate.reports:
@@ -196,19 +197,15 @@ def _remarked(result: FileResult, job: Job) -> FileResult:
     ),
 )
 @click.argument("files", nargs=-1, type=DATA_PATH)
-@click.option("--staged", is_flag=True, help="Check what is staged, not what is on the disk.")
-@click.option("--head", metavar="REF", help="Check this commit, by default against its parent.")
 @shared_options
+@stored_options
 @gate_options
-def command(files: tuple[str, ...], staged: bool, head: str | None, options: Options, gate: Gate) -> Exit:
+def command(files: tuple[str, ...], options: Options, gate: Gate) -> Exit:
     """Check data sets, and fail if they break the policy.
 
     Rows that differ from the trusted version, by default the last commit, are reviewed against it. A file
     that is new or unchanged is audited whole. FILES may be folders or quoted globs of shards; with none, the
     policy's data sets are checked.
     """
-    if head == "":
-        raise click.UsageError("--head needs a value")
-    at_most_one(staged=staged, head=head)
-    request = replace(options.request, files=files, staged=staged, head=head)
+    request = replace(options.request, files=files)
     return run_gate(replace(options, request=request), gate, if_idle="No data set has changed.")

@@ -15,6 +15,7 @@ from securelearn_guard.errors import GuardError
 COMMANDS = {
     "check": "Check data sets, and fail if they break the policy.",
     "explain": "Show why a row was flagged.",
+    "suspects": "List the most doubtful rows, or draw a spot check.",
     "accept": "Record rows that you have verified, or sign off a change.",
     "sanitize": "Write a repaired copy of a data set.",
     "init": "Set up the policy, the hook and the workflow.",

@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
@@ -9,8 +9,10 @@ import click
 
 from securelearn_guard.config.policy_file import as_policy, override
 from securelearn_guard.config.settings import Method, Settings, Task
+from securelearn_guard.errors import InputError
 from securelearn_guard.sources.job import Job, Request
-from securelearn_guard.sources.plan import job_for
+from securelearn_guard.sources.plan import job_for, plan
+from securelearn_guard.sources.versions import Versions, enclosing_disk
 
 Function = Callable[..., Any]
 
@@ -62,7 +64,22 @@ class Options:
     words: tuple[str, ...]  # as typed, to repeat in the commands that we suggest
 
     def job(self, file: str) -> Job:
-        return job_for(replace(self.request, files=(str(file),)))
+        request = replace(self.request, files=(str(file),))
+        if not request.on_disk and not plan(request).jobs:
+            what = f"the commit {request.head}" if request.head else "what is staged"
+            raise InputError(f"{what} did not change {file}")
+        return job_for(request)
+
+    def words_for(self, jobs: Sequence[Job]) -> tuple[str, ...]:
+        """The options of a suggested command, which acts on the disk, against the same trusted version."""
+        request = self.request
+        is_named = (
+            request.base or request.reference or request.no_base or any(it.settings.base for it in jobs)
+        )
+        if not request.head or is_named or not jobs:
+            return self.words
+        parent = Versions(request, enclosing_disk(jobs[0].path)).trusted
+        return (*self.words, *(("--base", parent.commit[:12]) if parent else ("--no-base",)))
 
 
 def setting_options(function: Function) -> Function:
@@ -83,6 +100,24 @@ def setting_options(function: Function) -> Function:
 def shared_options(function: Function) -> Function:
     """As `setting_options`, with those that choose the trusted version."""
     return _version_options(setting_options(function))
+
+
+def stored_options(function: Function) -> Function:
+    """Adds --staged and --head to `options`. It goes below `shared_options`."""
+
+    @click.option("--staged", is_flag=True, help="Take the data as it is staged, not as it is on the disk.")
+    @click.option(
+        "--head", metavar="REF", help="Take the data of this commit, by default against its parent."
+    )
+    @functools.wraps(function)
+    def gathering(options: Options, staged: bool, head: str | None, **values: Any) -> Any:
+        if head == "":
+            raise click.UsageError("--head needs a value")
+        at_most_one(staged=staged, head=head)
+        request = replace(options.request, staged=staged, head=head)
+        return function(options=replace(options, request=request), **values)
+
+    return gathering
 
 
 def examples(*commands: str) -> str:

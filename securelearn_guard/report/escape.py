@@ -19,6 +19,8 @@ _RUNNER_COMMAND = re.compile(r"^\s*:(?=:)|##(?=(?:vso)?\[)")
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^\s*[-+=#]|(?<=\d)[.)](?= )")
 # GitHub finds mentions, references, links and emoji after it has undone backslashes.
 _AUTOLINK = re.compile(r"[@#](?=\\?\w)|:(?=[/\w+-])|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
+# What a spreadsheet takes for the start of a formula, in half or full width. A signed number is not one.
+_FORMULA = re.compile(r"(?![-+][\d.]+(?:[eE][-+]?\d+)?\Z)[\s\0]*[-+=@\uff0b\uff0d\uff1d\uff20]")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
@@ -36,6 +38,11 @@ def markdown(text: str) -> str:
     """Text that GitHub shows as it is, in a paragraph, list item or table cell."""
     escaped = _MARKUP.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", terminal(text))
     return _AUTOLINK.sub(r"\g<0>&ZeroWidthSpace;", escaped.translate(_ENTITIES))
+
+
+def spreadsheet(cell: str) -> str:
+    """A CSV cell that a spreadsheet shows as text, and never runs as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def shell(words: Iterable[str]) -> str:

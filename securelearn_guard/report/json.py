@@ -101,6 +101,7 @@ def _value(value: object) -> float | str | None:
 def _flag(flag: Flag, finding: int) -> dict[str, Any]:
     place = flag.place
     return {
+        "id": flag.id,
         "path": place.path,
         "array": place.array,
         "row": place.row,
