@@ -21,6 +21,12 @@ _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^\s*[-+=#]|(?<=\d)
 _AUTOLINK = re.compile(r"[@#](?=\\?\w)|:(?=[/\w+-])|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
 # What a spreadsheet takes for the start of a formula, in half or full width. A signed number is not one.
 _FORMULA = re.compile(r"(?![-+][\d.]+(?:[eE][-+]?\d+)?\Z)[\s\0]*[-+=@\uff0b\uff0d\uff1d\uff20]")
+# What it may turn into a number, date or time and save otherwise, such as 007, 1.10, 3-4 or MARCH1.
+_CONVERTED = re.compile(
+    r"(?!-?(?:0|[1-9]\d{0,10})(?:\.\d*[1-9])?\Z)"
+    r"(?:\W*\d|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d|')",
+    re.IGNORECASE,
+)
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
@@ -43,6 +49,11 @@ def markdown(text: str) -> str:
 def spreadsheet(cell: str) -> str:
     """A CSV cell that a spreadsheet shows as text, and never runs as a formula."""
     return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def spreadsheet_label(label: str) -> str:
+    """A CSV cell that a spreadsheet also saves as it is. `apply` takes the apostrophe off again."""
+    return f"'{label}" if _CONVERTED.match(label) else spreadsheet(label)
 
 
 def shell(words: Iterable[str]) -> str:

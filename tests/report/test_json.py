@@ -16,7 +16,7 @@ def test_the_schema_describes_every_field():
     jsonschema.validate(report, SCHEMA)
     entry = report["files"][0]
     assert list(entry) == list(SCHEMA["$defs"]["file"]["properties"])
-    assert list(entry["flagged"][0]) == SCHEMA["$defs"]["flag"]["required"]
+    assert list(entry["flagged"][0]) == list(SCHEMA["$defs"]["flag"]["properties"])
     assert report["verdict"] == "error"
     assert report["files"][3]["flagged"][0]["label"] == HOSTILE
 
