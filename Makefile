@@ -23,5 +23,5 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	touch $@
 
 $(VENV)/.test-installed: $(VENV)/.installed
-	"$(BIN)/python" -m pip install --quiet --constraint constraints.txt --editable '.[test,dask]'
+	"$(BIN)/python" -m pip install --quiet --constraint constraints.txt --editable '.[test,dask,text,images]'
 	touch $@

@@ -39,6 +39,7 @@ def _own_environment(tmp_path_factory):
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         patch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path_factory.getbasetemp()))
         patch.setenv("PRE_COMMIT_HOME", str(home / "pre-commit"))
+        patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
         patch.setenv("DVC_GLOBAL_CONFIG_DIR", str(home))
         patch.setenv("DVC_SITE_CACHE_DIR", str(home / "dvc"))
         patch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)

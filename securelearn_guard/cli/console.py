@@ -14,6 +14,7 @@ from enum import IntEnum
 import click
 
 from securelearn_guard.phrases import shorten
+from securelearn_guard.progress import listening
 from securelearn_guard.report.escape import terminal
 from securelearn_guard.result import FileResult
 
@@ -75,7 +76,8 @@ def progress() -> Iterator[Callable[[str], None]]:
     painter = threading.Thread(target=_paint, args=(steps, done), daemon=True)
     painter.start()
     try:
-        yield steps.append
+        with listening(steps.append):
+            yield steps.append
     finally:
         done.set()
         painter.join()

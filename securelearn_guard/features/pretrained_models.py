@@ -1,0 +1,184 @@
+"""How a pretrained model is run: what it is fed for a text or an image, and how its output is pooled."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from securelearn_guard.arrays import Array, Floats
+from securelearn_guard.features.pretrained_files import ModelFolder
+
+Items = Sequence[str] | Sequence[Array] | Array
+
+MAX_TOKENS = 128  # of a text; the built-in features read the rest
+MAX_CHARACTERS = 32 * MAX_TOKENS  # spares the tokenizer what would be cut off
+IMAGE_SIDE = 128  # for a model that takes any size; the work grows with its square
+
+SAFETENSORS = "model.safetensors"
+_QUANTIZED, _EXPORTED = "onnx/model_quantized.onnx", ("onnx/model.onnx", "model.onnx")
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_CHANNELS = (1, 3, 4)
+_TIMM_RESNETS = {f"resnet{depth}" for depth in (18, 26, 34, 50, 101, 152)}
+
+
+def is_for_images(files: ModelFolder) -> bool:
+    config = files.settings("config.json")
+    if not config:
+        raise files.error("it has no config.json")
+    return bool({"pretrained_cfg", "num_channels", "image_size"} & config.keys())
+
+
+def architecture(config: dict[str, Any]) -> str | None:
+    """Its name in `pretrained_graphs.py`, if that can build it from safetensors."""
+    if config.get("architecture") in _TIMM_RESNETS and not config.get("model_args"):
+        return "resnet"
+    is_plain = (
+        config.get("hidden_act") == "gelu"
+        and config.get("position_embedding_type", "absolute") == "absolute"
+        and not any(config.get(variant) for variant in ("use_swiglu_ffn", "is_decoder", "auto_map"))
+    )
+    return config["model_type"] if is_plain and config.get("model_type") in ("bert", "dinov2") else None
+
+
+def _weights(files: ModelFolder) -> str:
+    """The quickest of its files of weights. One that is pickled is never taken."""
+    built = [SAFETENSORS] if architecture(files.settings("config.json")) else []
+    for file in (
+        (*built, _QUANTIZED, *_EXPORTED) if is_for_images(files) else (_QUANTIZED, *built, *_EXPORTED)
+    ):
+        if files.find(file):
+            return file
+    raise files.error(
+        f"it has no {_EXPORTED[0]}, nor the {SAFETENSORS} of a BERT, a DINOv2 or a timm ResNet; "
+        "name an ONNX export of it, or another model"
+    )
+
+
+def _session(files: ModelFolder, weights: str) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # items run side by side, so no sum depends on the number of cores
+    options.log_severity_level = 4  # errors are raised
+    onnxruntime.disable_telemetry_events()
+    if weights == SAFETENSORS:
+        from securelearn_guard.features.pretrained_graphs import build
+
+        config = files.settings("config.json")
+        model = build(str(architecture(config)), config, files.folder / weights, IMAGE_SIDE)
+    else:
+        model = (files.folder / weights).read_bytes()
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+@dataclass(frozen=True)
+class TextRecipe:
+    """What a text model's files say of its use."""
+
+    weights: str
+    max_tokens: int
+    pools_first: bool  # the first token stands for the text; otherwise the mean of all does
+
+    @classmethod
+    def of(cls, files: ModelFolder) -> Self:
+        weights = _weights(files)
+        if not files.find("tokenizer.json"):
+            raise files.error("it has no tokenizer.json")
+        positions = files.settings("config.json").get("max_position_embeddings", MAX_TOKENS)
+        pooling = files.settings("1_Pooling/config.json")
+        is_first = pooling.get("pooling_mode_cls_token") or pooling.get("pooling_mode") == "cls"
+        return cls(weights, min(MAX_TOKENS, positions), bool(is_first))
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return "config.json", "tokenizer.json", self.weights
+
+    def load(self, files: ModelFolder) -> Callable[[str], Floats]:
+        from tokenizers import Tokenizer
+
+        cut = {"max_length": self.max_tokens, "direction": "Right", "strategy": "LongestFirst", "stride": 0}
+        spec = json.dumps(files.settings("tokenizer.json") | {"padding": None, "truncation": cut})
+        tokenizer: Any = Tokenizer.from_str(spec)
+        if hasattr(tokenizer, "compile"):  # from 1.0 on; `transformers` holds many environments below that
+            tokenizer = tokenizer.compile()
+        session = _session(files, self.weights)
+        names, output = [it.name for it in session.get_inputs()], [session.get_outputs()[0].name]
+
+        def embed(text: str) -> Floats:
+            ids = np.array([tokenizer.encode(text[:MAX_CHARACTERS]).ids], np.int64)
+            given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+            states = session.run(output, {name: given[name] for name in names})[0][0]
+            return states if states.ndim == 1 else states[0] if self.pools_first else states.mean(0)
+
+        return embed
+
+
+@dataclass(frozen=True)
+class ImageRecipe:
+    """What an image model's files say of its use."""
+
+    weights: str
+    side: int  # that it was trained on
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    @classmethod
+    def of(cls, files: ModelFolder) -> Self:
+        weights, config = _weights(files), files.settings("config.json")
+        if timm := config.get("pretrained_cfg"):
+            return cls(weights, timm["input_size"][-1], tuple(timm["mean"]), tuple(timm["std"]))
+        given = files.settings("preprocessor_config.json")
+        size = given.get("crop_size") or given.get("size") or config.get("image_size", 224)
+        side = min(size.values()) if isinstance(size, dict) else size
+        mean, std = given.get("image_mean", _IMAGENET_MEAN), given.get("image_std", _IMAGENET_STD)
+        return cls(weights, side, tuple(mean), tuple(std))
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return "config.json", self.weights
+
+    def load(self, files: ModelFolder) -> Callable[[Array], Floats]:
+        from PIL import Image
+
+        session = _session(files, self.weights)
+        given, output = session.get_inputs()[0], [session.get_outputs()[0].name]
+        size = [side if isinstance(side, int) else self.side for side in given.shape[:1:-1]]
+        mean, std = np.array([self.mean, self.std], np.float32) * 255
+
+        def embed(image: Array) -> Floats:
+            resized = Image.fromarray(_as_rgb(as_bytes(image))).resize(size, Image.Resampling.BICUBIC)
+            pixels = ((np.asarray(resized, np.float32) - mean) / std).transpose(2, 0, 1)[None]
+            states = session.run(output, {given.name: np.ascontiguousarray(pixels)})[0][0]
+            # A vector; a transformer's tokens, of which the first stands for the image; or maps of features.
+            return states if states.ndim == 1 else states[0] if states.ndim == 2 else states.mean((1, 2))
+
+        return embed
+
+
+def is_picture(shape: tuple[int, ...] | None) -> bool:
+    """Whether arrays of this shape are grey or colour pictures, and not volumes or videos."""
+    return bool(shape and (len(shape) == 2 or (len(shape) == 3 and {shape[0], shape[2]} & {*_CHANNELS})))
+
+
+def as_bytes(image: Array) -> Array:
+    """Pixels from 0 to 255. They may be on that scale or from 0 to 1; any others are stretched to fit."""
+    if image.dtype == np.uint8:
+        return image
+    values = np.nan_to_num(image.astype(np.float64), posinf=0, neginf=0)
+    low, high = values.min(), values.max()
+    if low < 0 or high > 255:
+        values = (values - low) / ((high - low) or 1) * 255
+    elif high <= 1:
+        values = values * 255
+    return values.round().astype(np.uint8)
+
+
+def _as_rgb(image: Array) -> Array:
+    image = np.atleast_3d(image)
+    if image.shape[2] not in _CHANNELS:
+        image = image.transpose(1, 2, 0)
+    return image.repeat(3, 2) if image.shape[2] == 1 else image[..., :3]
