@@ -161,6 +161,7 @@ def _result(
         reasons=decision.reasons,
         warnings=(*decision.warnings, *(Notice("reading", note) for note in notes)),
         findings=_findings(decision, contrasts, main),
+        sources=decision.sources,
         reading=_describe(comparison),
     )
 

@@ -24,6 +24,7 @@ from securelearn_guard.learn.reference import MIN_CLASS_ROWS, TooFewRows, learna
 from securelearn_guard.noise.estimate import estimate_false_labels
 from securelearn_guard.noise.paper import KnnScorer
 from securelearn_guard.noise.scores import CalibratedScorer, LabelScorer, LabelScores
+from securelearn_guard.phrases import not_found, quoted
 from securelearn_guard.result import Notice
 from securelearn_guard.review import Review
 from securelearn_guard.rules.context import ChangeContext, FittedRule, Learnability, Pattern, RuleContext
@@ -48,6 +49,7 @@ def review(job: Job, scheduler: str | None = None, progress: Progress | None = N
     say(f"reading {job.path}")
     comparison = compare(job, runner(scheduler))
     _require_classes(job, comparison)
+    _require_source(job, comparison)
     main, *others = comparison.views
     accepted = accepted_rows(job, main)
 
@@ -124,6 +126,14 @@ def _require_classes(job: Job, comparison: Comparison) -> None:
             f'{job.path}: the label "{label}" has one class, "{classes[0]}", so no label can be told to be '
             "false. Name another with --label, or give the other classes with --reference"
         )
+
+
+def _require_source(job: Job, comparison: Comparison) -> None:
+    index, name = comparison.current_index, job.settings.source
+    if name and job.shards and not index.sources:
+        reading = index.shards[0].reading
+        cause = "it is the label" if name == reading.label else not_found("column", name, [*reading.columns])
+        raise InputError(f"{job.path}: {quoted(name)} cannot be the source: {cause}")
 
 
 class Audits(NamedTuple):

@@ -17,6 +17,7 @@ RepairCounts = Counter[Action]
 Verdict = Literal["pass", "fail", "error"]
 
 LABEL_FLIP = "label-flip"  # the rule that holds the estimate against `max_fdr`
+SOURCE = "source"  # and the one that holds each source's against it
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,7 @@ class FileResult:
     @property
     def unrepairable_reasons(self) -> list[Notice]:
         """The reasons for failing that no repair or acceptance of single rows removes."""
-        about_rows = {LABEL_FLIP, *(finding.rule for finding in self.findings)}
+        about_rows = {LABEL_FLIP, SOURCE, *(finding.rule for finding in self.findings)}
         return [reason for reason in self.reasons if reason.needs_sign_off or reason.rule not in about_rows]
 
     @property

@@ -12,7 +12,8 @@ from securelearn_guard.config.settings import Policy
 from securelearn_guard.diff.change import Change
 from securelearn_guard.noise.estimate import FalseLabels
 from securelearn_guard.noise.scores import SURE_ENOUGH, LabelScores
-from securelearn_guard.result import Estimate, Evidence, Notice
+from securelearn_guard.noise.sources import estimate_sources
+from securelearn_guard.result import SOURCE, Estimate, Evidence, Notice, SourceResult
 from securelearn_guard.rules.context import FittedRule, Flagged, Outcome, Remark
 
 
@@ -40,6 +41,7 @@ class Decision:
     groups: tuple[Group, ...]  # largest first; a row is in at most one
     p_mislabelled: Floats  # of each of `Change.reviewed`, beyond the baseline; 0 if accepted or not judged
     scores: LabelScores  # likewise
+    sources: tuple[SourceResult, ...] = ()  # worst first
 
 
 def decide(
@@ -52,6 +54,10 @@ def decide(
     policy: Policy,
 ) -> Decision:
     """`matches` has the rows of each pattern of each rule, in order."""
+    sources = estimate_sources(change, scores, false_labels.weights, policy.max_fdr)
+    if SOURCE in rules:  # a label is more doubtful for coming from a source that fails
+        doubts = np.maximum(false_labels.p_mislabelled, sources.p_mislabelled)
+        false_labels = replace(false_labels, p_mislabelled=doubts)
     is_free, found = ~accepted, iter(matches)
     breaches: list[Notice] = []
     groups: list[Group] = []
@@ -75,7 +81,8 @@ def decide(
                 )
                 breaches += [Notice(id, groups[-1].summary)] if pattern.always_fails else []
         breaches += [replace(breach, rule=id) for breach in rule.breaches]
-        outcome = Outcome(scores, false_labels, accepted, is_free.copy(), unflagged - int(is_free.sum()))
+        matched = unflagged - int(is_free.sum())
+        outcome = Outcome(scores, false_labels, sources, accepted, is_free.copy(), matched)
         for each in rule.conclude(outcome) if rule.conclude else ():
             if isinstance(each, Notice):
                 breaches.append(replace(each, rule=id))
@@ -93,6 +100,7 @@ def decide(
         groups=tuple(groups),
         p_mislabelled=false_labels.p_mislabelled,
         scores=scores,
+        sources=sources.results,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from securelearn_guard.arrays import Hashes, Ints
-from securelearn_guard.formats.table import Features
+from securelearn_guard.formats.table import DictColumn, Features
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,7 @@ class Change:
     origins: Ints  # for each of `reviewed`, the trusted row that it is an edit of; -1 if it was added
     removed: Ints  # the trusted rows that are gone, not counting edited ones
     recomputed: bool = False  # the trusted rows were given their current features, in place of their own
+    sources: DictColumn | None = None  # who supplied each current row, if the policy names a `source`
 
     @property
     def old_labels(self) -> Ints:

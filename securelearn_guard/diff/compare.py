@@ -227,6 +227,7 @@ def _view(
         reviewed=reviewed,
         origins=origins,
         removed=removed,
+        sources=current.sources,
     )
     return DiffView(change, current, trusted.version, trusted.labels)
 
@@ -236,7 +237,7 @@ def _audit_view(classes: tuple[str, ...], current: AlignedVersion, rows: Ints | 
     rows = np.arange(len(labels), dtype=np.int32) if rows is None else rows
     origins = np.broadcast_to(-1, len(rows))
     change = Change(True, classes, labels, row_hashes, labels[:0], row_hashes[:0], rows, origins, NO_ROWS)
-    return DiffView(change, current)
+    return DiffView(replace(change, sources=current.sources), current)
 
 
 def _whole_view(index: VersionIndex, run: Runner) -> DiffView:
@@ -274,7 +275,9 @@ def _in_trusted_columns(shared: DiffView, found: Match) -> Iterator[DiffView]:
     labels, stands_for = trusted.labels.copy(), np.full(len(trusted.labels), -1)
     labels[origins], stands_for[origins] = change.labels[rows], rows
     origins = np.sort(origins)
-    view = _view(change.classes, replace(trusted, labels=labels), trusted, origins, origins, NO_ROWS)
+    view = _view(
+        change.classes, replace(trusted, labels=labels, sources=None), trusted, origins, origins, NO_ROWS
+    )
     yield replace(view, stands_for=stands_for)
 
 

@@ -21,10 +21,10 @@ from securelearn_guard.config.settings import Settings
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.diff.classes import encode_labels
 from securelearn_guard.diff.hashing import fingerprint, hash_columns
-from securelearn_guard.diff.view import View, compact, decode, empty_columns, stack, used
+from securelearn_guard.diff.view import View, compact, concat_strings, decode, empty_columns, stack, used
 from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.formats.io import read_table
-from securelearn_guard.formats.table import Features, Reading, SparseRows, Table
+from securelearn_guard.formats.table import DictColumn, Features, Reading, SparseRows, Table
 from securelearn_guard.result import Place
 from securelearn_guard.runner import Outcome, Runner
 from securelearn_guard.sources.job import Source
@@ -155,6 +155,7 @@ class ShardIndex:
     spellings: list[str]
     labels: Ints  # a position in `spellings`; -1 is missing
     holdout: Mask
+    sources: DictColumn | None  # None if it has no such column as the policy's `source`
     row_hashes: Hashes
     salted_hashes: Hashes  # as `row_hashes`, but with a secret salt, so that no one can forge a trusted row's
     ids: Mapping[str, Hashes]
@@ -164,7 +165,7 @@ class ShardIndex:
         return Counter(dict(zip(self.spellings, counts, strict=True)))
 
 
-def summarize(table: Table, view: View, key: Sequence[str], salt: int | None) -> ShardIndex:
+def summarize(table: Table, view: View, settings: Settings, salt: int | None) -> ShardIndex:
     """Without a salt there is nothing to match against, and what serves only that is left out."""
     labels = used(table.labels)
     row_hashes = fingerprint_in(view, table.features)
@@ -175,9 +176,10 @@ def summarize(table: Table, view: View, key: Sequence[str], salt: int | None) ->
         spellings=labels.values.to_pylist(),
         labels=labels.codes,
         holdout=table.holdout,
+        sources=table.others.get(settings.source) if settings.source else None,
         row_hashes=row_hashes,
         salted_hashes=row_hashes[:0] if salt is None else fingerprint_in(view, table.features, salt),
-        ids={} if salt is None else _ids(table, key, salt),
+        ids={} if salt is None else _ids(table, settings.key, salt),
     )
 
 
@@ -240,6 +242,7 @@ class AlignedVersion:
     labels: Ints
     row_hashes: Hashes
     run: Runner
+    sources: DictColumn | None = None
 
     @property
     def shards(self) -> list[Shard]:
@@ -348,6 +351,15 @@ class VersionIndex:
     def kinds(self) -> dict[str, str]:
         return {**self.shards[0].reading.columns, **dict.fromkeys(self.columns.numbers, "number")}
 
+    @cached_property
+    def sources(self) -> DictColumn | None:
+        """Who supplied each row. A shard may be older than the column that says so."""
+        if not (known := next((shard.sources for shard in self.shards if shard.sources), None)):
+            return None
+        return concat_strings(
+            [it.sources or replace(known, codes=np.full(len(it.labels), -1)) for it in self.shards]
+        )
+
     def holdout(self, whole: Collection[str]) -> Mask:
         """The rows that their own file marks as held out, and all those of the files `whole`."""
         pairs = zip(self.files, self.shards, strict=True)
@@ -364,6 +376,7 @@ class VersionIndex:
             labels=np.concatenate([np.empty(0, np.int32), *labels]),
             row_hashes=self.row_hashes,
             run=run,
+            sources=self.sources,
         )
 
     def identities(self, version: AlignedVersion) -> RowIdentities:
@@ -404,7 +417,7 @@ def _summarize(view: View, expected: View, first: str, salt: int | None, file: F
             f"{table.path} and {first} are shards of one data set, so they need the same columns, but "
             f"{cause}. List the column under `ignore` in the policy, or make them separate data sets"
         )
-    return summarize(table, view, file.settings.key, salt)
+    return summarize(table, view, file.settings, salt)
 
 
 @dataclass(frozen=True, eq=False)

@@ -380,7 +380,7 @@ def unique_names(names: Sequence[str]) -> list[str]:
 
 def non_feature_columns(settings: Settings) -> set[str]:
     """The columns that the policy keeps out of the features."""
-    return {*settings.key, *settings.ignore, *holdout_columns(settings)}
+    return {*settings.key, *settings.ignore, *holdout_columns(settings), *filter(None, [settings.source])}
 
 
 def known_kinds(settings: Settings, like: Reading | None) -> dict[str, ColumnKind]:

@@ -75,7 +75,9 @@ def read_arrays(arrays: Mapping[str, Array], settings: Settings, like: Reading |
     labels = _stacked({split.labels: label_values(split.labels, arrays[split.labels]) for split in splits})
     stacked = _stacked({split.features: arrays[split.features] for split in splits})
     features, columns, kinds, others = read_features(stacked, settings, like)
-    for name in (*settings.key, *holdout_columns(settings)):
+    stems = {split_and_stem(name)[1] for name in splits[0].aligned}
+    source = [settings.source] if settings.source and split_and_stem(settings.source)[1] in stems else []
+    for name in (*settings.key, *holdout_columns(settings), *source):
         if name not in others:
             others[name] = normalize_spelling(array_strings(name, _stacked(_siblings(name, splits, arrays))))
             kinds[name] = "id"

@@ -264,7 +264,7 @@ def _feature_array(label: str, aligned: list[str], arrays: Mapping[str, Array], 
     if wanted := settings.read.features:
         found = [name for name in aligned if split_and_stem(name)[1] == split_and_stem(wanted)[1]]
     else:
-        usable = [name for name in aligned if name not in (*settings.key, *settings.ignore)]
+        usable = [name for name in aligned if name not in (*settings.key, *settings.ignore, settings.source)]
         named = [name for name in usable if split_and_stem(name)[1] in _FEATURES]
         found = [name for name in named if arrays[name].ndim > 1] or named
         found = found or [name for name in usable if arrays[name].ndim > 1] or usable

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from dataclasses import asdict
 from numbers import Real
 from typing import Any
 
@@ -62,6 +63,7 @@ def file_entry(result: FileResult) -> dict[str, Any]:
         ],
         "warnings": [_notice(notice) for notice in result.warnings],
         "findings": [_finding(finding) for finding in result.findings],
+        "sources": [asdict(source) for source in result.sources],
         "reading": dict(result.reading),
         "outputs": dict(result.outputs),
         "flagged": [_flag(flag, number) for flag, number in flags],

@@ -13,6 +13,7 @@ from securelearn_guard.learn.reference import ReferenceModel
 from securelearn_guard.noise.duplicates import DuplicateIndex
 from securelearn_guard.noise.estimate import FalseLabels
 from securelearn_guard.noise.scores import LabelScores, ScoredRows
+from securelearn_guard.noise.sources import SourceShares
 from securelearn_guard.phrases import counted
 from securelearn_guard.result import Evidence, Notice
 
@@ -105,6 +106,7 @@ class Outcome:
 
     scores: LabelScores
     false_labels: FalseLabels
+    sources: SourceShares
     accepted: Mask
     is_free: Mask  # neither accepted nor flagged yet
     matched: int  # the rows that this rule's own patterns flagged

@@ -38,6 +38,7 @@ RULES = [
     Rule("outlier", "fail", "Cells or rows far outside the rest of the data set"),
     Rule("conflicting-copy", "fail", "Copies of a trusted row under another label"),
     Rule("cluster", "fail", "A tight group of rows with one wrong label"),
+    Rule("source", "fail", "An annotator or vendor with too many false labels"),
     Rule("label-flip", "fail", "Rows whose features point to another class than their label"),
     Rule("unverified", "fail", "A change that leaves too little to check it by", needs_rows=False),
     Rule("deletion", "warn", "A change that removes much of a class, or the data set", needs_rows=False),

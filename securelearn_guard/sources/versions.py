@@ -296,6 +296,7 @@ def read_as(settings: Settings, other: Settings) -> Settings:
         settings,
         label=other.label,
         key=other.key,
+        source=other.source,
         ignore=other.ignore,
         holdout=other.holdout,
         read=other.read,

@@ -95,6 +95,13 @@ ADDED = GROWN[len(TRUSTED) :]
 
 _ASH = members(ADDED, "ash", 15)
 _HUDDLE = table(15, seed=2, gap=0).drop(columns="label") / 5 + GROWN.drop(columns="label").loc[_ASH[0]]
+_VENDOR = ADDED.index[::40]
+
+
+def options(rule):
+    """What `check` needs beside the rule's breach, to see it."""
+    return {"source": "by"} if rule == "source" else {}
+
 
 # Each is a new version of TRUSTED that breaks that rule, and no other.
 BREACHES = {
@@ -103,6 +110,7 @@ BREACHES = {
     "cluster": join(GROWN, _HUDDLE.assign(label="birch")),
     "trigger": altered(GROWN, _ASH, x0=3.21, x3=4.56, label="birch"),
     "conflicting-copy": join(GROWN, TRUSTED.loc[members(TRUSTED, "ash", 15)].assign(label="birch")),
+    "source": flipped(GROWN, _VENDOR).assign(by=np.where(GROWN.index.isin(_VENDOR), "acme", "others")),
     "unverified": altered(TRUSTED, TRUSTED.index[150:], label=None),
     "deletion": GROWN.drop(members(TRUSTED, "ash", 150)).reset_index(drop=True),
     "schema": GROWN.assign(extra=np.random.default_rng(0).normal(size=len(GROWN))),

@@ -14,6 +14,7 @@ from tests.rules.cases import (
     flagged,
     join,
     members,
+    options,
     shuffled,
     table,
 )
@@ -27,17 +28,17 @@ def gist(report):
     """Flagged rows go by the input's index, which follows them when they move."""
     details = report.details
     rows = report.flagged.drop(columns="row").round(3).sort_index().to_csv()
-    return details.verdict, details.estimate, details.reasons, details.warnings, rows
+    return details.verdict, details.estimate, details.reasons, details.warnings, details.sources, rows
 
 
 @every_rule
 @both_questions
 def test_the_result_is_the_same_twice_and_in_any_row_order(rule, method, audit):
-    rows, trusted = BREACHES[rule].copy(), TRUSTED.copy()
-    first, again = (check(rows, reference=None if audit else trusted, method=method) for _ in range(2))
+    rows, trusted, given = BREACHES[rule].copy(), TRUSTED.copy(), {"method": method, **options(rule)}
+    first, again = (check(rows, reference=None if audit else trusted, **given) for _ in range(2))
     mixed = rows.sample(frac=1, random_state=0)
     assert again.render("json") == first.render("json")
-    assert gist(check(mixed, reference=None if audit else shuffled(trusted), method=method)) == gist(first)
+    assert gist(check(mixed, reference=None if audit else shuffled(trusted), **given)) == gist(first)
     assert first.flagged.row.is_unique
     pd.testing.assert_frame_equal(rows, BREACHES[rule])
     pd.testing.assert_frame_equal(trusted, TRUSTED)
@@ -59,8 +60,8 @@ AWKWARD = {
 @pytest.mark.parametrize("awkward", AWKWARD.values(), ids=AWKWARD)
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_an_awkward_table_gets_the_verdict_of_a_plain_one(rule, method, awkward):
-    plain = check(BREACHES[rule], reference=TRUSTED, method=method)
-    report = check(awkward(BREACHES[rule]), reference=awkward(TRUSTED), method=method)
+    plain = check(BREACHES[rule], reference=TRUSTED, method=method, **options(rule))
+    report = check(awkward(BREACHES[rule]), reference=awkward(TRUSTED), method=method, **options(rule))
     assert report.verdict == plain.verdict
     assert report.estimated_fdr == pytest.approx(plain.estimated_fdr, abs=0.02)
 

@@ -10,6 +10,7 @@ from tests.rules.cases import (
     failed_rules,
     flagged,
     members,
+    options,
     shuffled,
     table,
     warned_rules,
@@ -22,10 +23,14 @@ def under(rows, trusted=TRUSTED, **policy):
     return check(rows, reference=trusted, settings={"policy": policy})
 
 
+def breach(rule, **policy):
+    return check(BREACHES[rule], reference=TRUSTED, settings={"policy": policy}, **options(rule))
+
+
 @pytest.mark.parametrize("rule", RULE_LEVELS)
 @pytest.mark.parametrize("level", ["fail", "warn", "off"])
 def test_a_rule_fails_warns_or_is_silent_as_the_policy_says(rule, level):
-    report = under(BREACHES[rule], rules=dict.fromkeys(RULE_LEVELS, "off") | {rule: level})
+    report = breach(rule, rules=dict.fromkeys(RULE_LEVELS, "off") | {rule: level})
     assert report.passed == (level != "fail")
     assert failed_rules(report) == ({rule} if level == "fail" else set())
     assert warned_rules(report) == ({rule} if level == "warn" else set())
@@ -34,7 +39,7 @@ def test_a_rule_fails_warns_or_is_silent_as_the_policy_says(rule, level):
 
 @pytest.mark.parametrize("rule", RULE_LEVELS)
 def test_by_default_only_deletion_and_schema_pass(rule):
-    assert under(BREACHES[rule]).passed == (rule in {"deletion", "schema"})
+    assert breach(rule).passed == (rule in {"deletion", "schema"})
 
 
 def test_a_rule_set_to_warn_does_not_hide_its_rows_from_the_estimate():
@@ -71,7 +76,7 @@ def test_the_model_fdr_gates_only_when_asked():
 def test_accepting_every_flagged_row_turns_a_failure_into_a_pass(rule, guard, tmp_path):
     BREACHES[rule].to_csv(tmp_path / "new.csv", index=False)
     TRUSTED.to_csv(tmp_path / "old.csv", index=False)
-    files = ("new.csv", "--reference", "old.csv")
+    files = ("new.csv", "--reference", "old.csv", *(f"--{k}={v}" for k, v in options(rule).items()))
     before = guard("check", *files, "--format", "json", "--emit", "never")
     assert before.code == 1
     assert guard("accept", *files, "--all", "--reason", "verified").code == 0
