@@ -80,13 +80,35 @@ runs:
         python-version: "3.12"
         update-environment: false
 
+    - name: Restore the encoder
+      # A fork could have put any archive in its own pull request's cache.
+      if: >-
+        hashFiles(inputs.config || '.securelearn-guard.yaml')
+        && (!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository)
+      continue-on-error: true
+      uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        path: ${{ runner.temp }}/securelearn-guard-models
+        # A key that matches none exactly restores the latest that starts with it.
+        key: securelearn-guard-models-${{ hashFiles(inputs.config || '.securelearn-guard.yaml') }}-
+
     - id: check
       name: Check the data
       shell: bash
       env:
         GUARD_PYTHON: ${{ steps.python.outputs.python-path }}
         GUARD_INPUTS: ${{ toJSON(inputs) }}
+        HF_HUB_CACHE: ${{ runner.temp }}/securelearn-guard-models
+        HF_HUB_DISABLE_SHARED_BLOBS: "1"
       run: source "$GITHUB_ACTION_PATH/action/start.sh"
+
+    - name: Save the encoder
+      if: steps.check.outputs.new-models && github.event_name == 'push'
+      continue-on-error: true
+      uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        path: ${{ runner.temp }}/securelearn-guard-models
+        key: securelearn-guard-models-${{ hashFiles(inputs.config || '.securelearn-guard.yaml') }}-${{ steps.check.outputs.new-models }}
 
     - id: upload
       name: Upload the reports

@@ -39,9 +39,13 @@ def load(name: str, requirements: list[str]) -> None:
 @dataclass(frozen=True)
 class Installer:
     rest: list[str]
+    extras: list[str]
 
     def libraries(self) -> None:
         load("rest", self.rest)
+
+    def encoders(self) -> None:
+        load("encoders", self.extras)
 
     def dvc(self, extras: str) -> Path:
         # One of DVC's own dependencies has no wheel.
@@ -49,7 +53,8 @@ class Installer:
 
 
 def main() -> None:
-    needed = tomllib.loads((PROJECT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text("utf-8"))["project"]
+    needed, optional = project["dependencies"], project["optional-dependencies"]
     light = [requirement for requirement in needed if requirement.startswith(LIGHT)]
     sys.path.append(str(PROJECT))
     load("light", light)
@@ -58,7 +63,8 @@ def main() -> None:
     if folder := os.environ.get("GUARD_FAILED_UPLOAD"):
         action.report_failed_upload(Path(folder))
     else:
-        action.main(Installer([requirement for requirement in needed if requirement not in light]))
+        rest = [requirement for requirement in needed if requirement not in light]
+        action.main(Installer(rest, sorted({*optional["text"], *optional["images"]})))
 
 
 if __name__ == "__main__":

@@ -1,16 +1,17 @@
 """A store on the disk for values that are slow to compute, keyed by a digest of all that they depend on.
 
 It changes speed alone. A value that is damaged is a miss, and so is every value of a store that cannot be
-opened, written or trusted.
+opened or trusted. A value that cannot be written is forgotten.
 """
 
 import hashlib
 import os
 import sqlite3
+import subprocess
 import time
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +21,14 @@ MAX_BYTES = 2**30  # of each store
 _KEYS_A_QUERY = 500
 _LOCK_SECONDS = 2.0  # to wait for another process, before going on without the store
 _TABLE = "CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, used INT, checksum INT, value BLOB)"
+_TRANSIENT = (
+    "SQLITE_BUSY",
+    "SQLITE_LOCKED",
+    "SQLITE_FULL",
+    "SQLITE_READONLY",
+    "SQLITE_IOERR",
+    "SQLITE_CANTOPEN",
+)
 
 
 def content_key(*parts: bytes) -> bytes:
@@ -36,11 +45,17 @@ def cache_folder() -> Path:
     return user_cache_path("securelearn-guard", appauthor=False)
 
 
-def is_in_checkout(folder: Path) -> bool:
-    """Whether a commit could put files there. A home folder that is kept in git does not count."""
+def is_tracked(folder: Path) -> bool:
+    """Whether git may track a file in the folder, which a change under review could then have written."""
     folder = folder.resolve()
-    tops = (top for top in (folder, *folder.parents) if os.path.lexists(top / ".git"))
-    return any(top != Path.home().resolve() or Path.cwd().is_relative_to(top) for top in tops)
+    top = next((top for top in (folder, *folder.parents) if (top / ".git").exists()), None)
+    if not (top and folder.exists()):
+        return False
+    command = ["git", "ls-files", "--", f":(literal,icase){folder.relative_to(top).as_posix()}"]
+    try:
+        return bool(subprocess.run(command, cwd=top, capture_output=True, check=True).stdout)
+    except (OSError, subprocess.CalledProcessError):
+        return True
 
 
 @dataclass(frozen=True)
@@ -53,7 +68,8 @@ class Cache:
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         """The values of those keys that it has."""
         found: dict[bytes, bytes] = {}
-        with self._opened() as store:
+
+        def read(store: sqlite3.Connection) -> None:
             today, stale = _today(), []
             for start in range(0, len(keys), _KEYS_A_QUERY):
                 some = keys[start : start + _KEYS_A_QUERY]
@@ -64,72 +80,45 @@ class Cache:
                         if used != today:
                             stale.append((today, key))
             store.executemany("UPDATE entries SET used = ? WHERE key = ?", stale)
+
+        self._attempt(read)
         return found
 
     def put(self, values: Mapping[bytes, bytes]) -> None:
-        with self._opened() as store:
+        def write(store: sqlite3.Connection) -> None:
             today = _today()
             entries = ((key, today, _checksum(key, value), value) for key, value in values.items())
             store.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", entries)
             while _bytes_in_use(store) > self.max_bytes and _drop_oldest(store):
                 pass
 
-    @contextmanager
-    def _opened(self) -> Iterator[sqlite3.Connection]:
+        self._attempt(write)
+
+    def _attempt(self, work: Callable[[sqlite3.Connection], None]) -> None:
         """One transaction. An error of the store ends it quietly, and a damaged file is removed."""
-        with suppress(OSError, sqlite3.Error), closing(self._connect()) as store:
+        with suppress(OSError, RuntimeError):  # the latter if there is no home folder
+            path = _private_file(cache_folder() / f"{self.name}-v1.sqlite")
             try:
-                with store:
-                    yield store
-            except sqlite3.DatabaseError as error:
-                if _is_damage(error):
-                    self._path().unlink()
-
-    def _path(self) -> Path:
-        return cache_folder() / f"{self.name}-v1.sqlite"
-
-    def _connect(self) -> sqlite3.Connection:
-        """Where the file is of no use, an empty store in memory stands in."""
-        for _ in range(2):
-            try:
-                return _open_private(self._path())
-            except (OSError, RuntimeError):
-                break
-            except sqlite3.DatabaseError as error:
-                if not _is_damage(error):
-                    break
-                with suppress(OSError):
-                    self._path().unlink()
-        return _prepared(":memory:")
+                with closing(sqlite3.connect(path, timeout=_LOCK_SECONDS)) as store, store:
+                    store.execute("PRAGMA synchronous = OFF")  # the checksums catch what a power cut leaves
+                    store.execute(_TABLE)
+                    work(store)
+            except (sqlite3.Error, ValueError, MemoryError) as error:
+                if not getattr(error, "sqlite_errorname", "").startswith(_TRANSIENT):
+                    path.unlink()
 
 
-def _open_private(path: Path) -> sqlite3.Connection:
-    if is_in_checkout(path.parent):
-        raise PermissionError("a change under review could write to it")
+def _private_file(path: Path) -> Path:
+    """Makes it if need be."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    folder = path.parent.stat()
-    if os.name == "posix" and (folder.st_uid != os.getuid() or folder.st_mode & 0o022):
-        raise PermissionError("another user could write to it")
     if not path.exists():
         path.touch(0o600)
-    return _prepared(path)
-
-
-def _prepared(path: Path | str) -> sqlite3.Connection:
-    store = sqlite3.connect(path, _LOCK_SECONDS)
-    try:
-        store.execute("PRAGMA synchronous = OFF")  # the checksums catch what a power cut leaves
-        store.execute(_TABLE)
-    except sqlite3.Error:
-        store.close()
-        raise
-    return store
-
-
-def _is_damage(error: sqlite3.Error) -> bool:
-    return getattr(error, "sqlite_errorname", "").startswith(
-        ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
-    )
+    if is_tracked(path.parent):
+        raise PermissionError("a change under review could write to it")
+    for status in (path.parent.stat(), path.stat()):
+        if os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+            raise PermissionError("another user could write to it")
+    return path
 
 
 def _today() -> int:
@@ -141,8 +130,11 @@ def _checksum(key: bytes, value: bytes) -> int:
 
 
 def _bytes_in_use(store: sqlite3.Connection) -> int:
-    query = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count"
-    return store.execute(f"{query}, pragma_page_size").fetchone()[0]
+    pages, free, size = (
+        store.execute(f"PRAGMA {name}").fetchone()[0]
+        for name in ("page_count", "freelist_count", "page_size")
+    )
+    return (pages - free) * size
 
 
 def _drop_oldest(store: sqlite3.Connection) -> int:

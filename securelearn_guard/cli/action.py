@@ -1,8 +1,11 @@
 """The GitHub Action: check once, then publish the results in every form. `action/main.py` starts it."""
 
+import hashlib
 import json
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -16,6 +19,7 @@ from securelearn_guard.files import write_atomically
 from securelearn_guard.github import clone, notes
 from securelearn_guard.github.api import Api, ApiError, keep_comment
 from securelearn_guard.github.clone import Remote
+from securelearn_guard.github.models import keep_verified
 from securelearn_guard.github.notes import is_private, without_cells
 from securelearn_guard.github.request import Event, Inputs, format_outputs, request_for
 from securelearn_guard.phrases import shorten
@@ -39,6 +43,8 @@ class Installer(Protocol):
     """Gets the packages that only some changes need."""
 
     def libraries(self) -> None: ...
+
+    def encoders(self) -> None: ...
 
     def dvc(self, extras: str) -> Path:
         """Gives the folder that holds them."""
@@ -117,10 +123,25 @@ def _check(run: Run, install: Installer) -> None:
         clone.obtain_history(git, request.base)
     planned = _fetch_and_plan(run, git, request, install) if may_have_jobs(request) else plan(request)
     run.context = Context(options=_options(request, run.inputs) + shard_words(planned.jobs, request))
-    failed = [job for job in planned.jobs if _check_job(run, job)]
+    os.environ["XDG_CACHE_HOME"] = str(run.scratch / "cache")  # other jobs may write to the runner's own
+    has_encoder = any(job.settings.encoder for job in planned.jobs)
+    with _encoders(install) if has_encoder else nullcontext():
+        failed = [job for job in planned.jobs if _check_job(run, job)]
     run.notes += [*planned.notes, *left_alone(planned.jobs, run.results)]
     if failed:
         run.notes += notes.after_failure(git, run.event, run.inputs, failed)
+
+
+@contextmanager
+def _encoders(install: Installer) -> Iterator[None]:
+    """Installs the extras, and names the models in an output if the cache lacked one."""
+    install.encoders()
+    models = Path(os.environ["HF_HUB_CACHE"])
+    restored = keep_verified(models)
+    yield
+    if (now := keep_verified(models)) != restored:
+        digest = hashlib.sha256(" ".join(now).encode()).hexdigest()
+        _append("GITHUB_OUTPUT", format_outputs({"new-models": digest}))
 
 
 def _fetch_and_plan(run: Run, git: Git, request: Request, install: Installer) -> Plan:

@@ -9,21 +9,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib import metadata
-from typing import Literal
 
 import numpy as np
 
 from securelearn_guard.arrays import Floats
 from securelearn_guard.arrow import from_numpy
 from securelearn_guard.cache import Cache, content_key
+from securelearn_guard.config.encoders import EXTRAS, Extra
 from securelearn_guard.errors import GuardError, PolicyError
 from securelearn_guard.features import pretrained_models as models
 from securelearn_guard.features.pretrained_files import ModelFolder, find_model
 from securelearn_guard.formats.table import DictColumn, Features
 from securelearn_guard.progress import report_step
 from securelearn_guard.threads import in_parallel
-
-Extra = Literal["text", "images"]
 
 _RUNTIME = ("huggingface_hub", "onnx", "onnxruntime", "safetensors")
 PACKAGES: dict[Extra, tuple[str, ...]] = {"text": (*_RUNTIME, "tokenizers"), "images": (*_RUNTIME, "pillow")}
@@ -42,7 +40,7 @@ def load_encoder(name: str) -> PretrainedEncoder:
 
     Its files are downloaded if need be. The weights are loaded only for an embedding that is not cached.
     """
-    _versions(name, _RUNTIME, "text,images")
+    _versions(name, _RUNTIME, ",".join(EXTRAS))
     files = find_model(name)
     extra: Extra = "images" if models.is_for_images(files) else "text"
     versions = _versions(name, PACKAGES[extra], extra)
@@ -65,8 +63,10 @@ def _versions(name: str, packages: Sequence[str], extra: str) -> dict[str, str]:
     try:
         return {package: metadata.version(package) for package in packages}
     except metadata.PackageNotFoundError as error:
-        fix = f"pip install 'securelearn-guard[{extra}]'"
-        raise PolicyError(f"encoder {name} needs {error.name}; install it with: {fix}") from error
+        raise PolicyError(
+            f"encoder {name} needs {error.name}; run `pip install 'securelearn-guard[{extra}]'` or, under "
+            f'pre-commit, give the hook `additional_dependencies: [".[{extra}]"]`'
+        ) from error
 
 
 @dataclass(frozen=True)

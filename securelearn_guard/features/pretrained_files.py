@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from securelearn_guard.cache import is_in_checkout
+from securelearn_guard.cache import is_tracked
+from securelearn_guard.config.encoders import HUB_NAME
 from securelearn_guard.errors import PolicyError
 from securelearn_guard.progress import report_step
 
-_HUB_NAME = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>\w[\w./-]*))?", re.ASCII)
 _COMMIT = re.compile("[0-9a-f]{40}")
 
 
@@ -83,7 +83,7 @@ class HubSnapshot(ModelFolder):
 
 def find_model(name: str) -> ModelFolder:
     """`owner/model[@revision]` is on the hub, even if a folder has that path. Anything else is a folder."""
-    hub = _HUB_NAME.fullmatch(name)
+    hub = HUB_NAME.fullmatch(name)
     if not hub:
         folder = Path(name).expanduser()
         if not folder.is_dir():
@@ -94,19 +94,19 @@ def find_model(name: str) -> ModelFolder:
 
     from huggingface_hub.constants import HF_HUB_CACHE
 
-    if is_in_checkout(Path(HF_HUB_CACHE)):
+    if is_tracked(Path(HF_HUB_CACHE)):
         raise PolicyError(
-            f"encoder {name}: Hugging Face's cache is in a git checkout, where a change could replace the "
-            "model; set HF_HOME to a folder outside it"
+            f"encoder {name}: git tracks files in Hugging Face's cache, so a change could replace the "
+            "model; remove them, or set HF_HOME to a folder outside the repository"
         )
-    stored = Path(HF_HUB_CACHE, f"models--{hub['name'].replace('/', '--')}")
+    stored = Path(HF_HUB_CACHE, f"models--{hub['model'].replace('/', '--')}")
     commit = hub["revision"] or "main"
     if (reference := stored / "refs" / commit).is_file():
         commit = reference.read_text(errors="replace")
     if _COMMIT.fullmatch(commit) and (stored / "snapshots" / commit / "config.json").is_file():
         return HubSnapshot(name, stored / "snapshots" / commit)
     with _hub(name, "it could not be found") as client:
-        config = client.hf_hub_download(hub["name"], "config.json", revision=hub["revision"])
+        config = client.hf_hub_download(hub["model"], "config.json", revision=hub["revision"])
     return HubSnapshot(name, Path(config).parent)
 
 

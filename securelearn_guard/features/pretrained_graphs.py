@@ -23,8 +23,8 @@ _OPSET, _IR_VERSION = 20, 9
 _RUNTIME_DOMAIN = "com.microsoft"  # ONNX Runtime's own operators
 
 
-def build(architecture: str, config: Config, weights: Path, side: int) -> bytes:
-    """The serialized model. If it is one of images, they are about `side` pixels square."""
+def build(architecture: str, config: Config, weights: Path, side: int) -> tuple[bytes, dict[str, Array]]:
+    """The serialized model, and the weights that it takes as inputs. Images are about `side` pixels wide."""
     # A checkpoint with a head keeps the rest under the architecture's name. Early BERTs say gamma and beta.
     graph = _Graph(
         {
@@ -35,10 +35,10 @@ def build(architecture: str, config: Config, weights: Path, side: int) -> bytes:
         }
     )
     if architecture == "bert":
-        return graph.serialized(_bert(graph, config))
-    return graph.serialized(
-        _dinov2(graph, config, side) if architecture == "dinov2" else _resnet(graph, side)
-    )
+        output = _bert(graph, config)
+    else:
+        output = _dinov2(graph, config, side) if architecture == "dinov2" else _resnet(graph, side)
+    return graph.serialized(output), graph.fed
 
 
 class _Graph:
@@ -46,6 +46,7 @@ class _Graph:
 
     def __init__(self, weights: dict[str, Array]) -> None:
         self.weights = weights
+        self.fed: dict[str, Array] = {}
         self._model = helper.make_model(
             helper.make_graph([], "encoder", [], []),
             ir_version=_IR_VERSION,
@@ -64,6 +65,11 @@ class _Graph:
     def input(self, name: str, kind: int, shape: Sequence[int | str]) -> str:
         self._model.graph.input.append(helper.make_tensor_value_info(name, kind, shape))
         return name
+
+    def large(self, name: str) -> str:
+        """Weights that are an input, since a constant is copied several times on its way to the runtime."""
+        self.fed[name] = self[name]
+        return self.input(name, TensorProto.FLOAT, self.fed[name].shape)
 
     def node(self, operator: str, *inputs: str | Array, **attributes: Any) -> str:
         names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
@@ -114,7 +120,7 @@ def _bert(graph: _Graph, config: Config) -> str:
         graph["embeddings.position_embeddings.weight"] + graph["embeddings.token_type_embeddings.weight"][0]
     )
     places = graph.node("Slice", positions, np.zeros(1, np.int64), graph.node("Shape", ids, start=1))
-    words = graph.node("Gather", graph["embeddings.word_embeddings.weight"], ids)
+    words = graph.node("Gather", graph.large("embeddings.word_embeddings.weight"), ids)
     states = graph.layer_norm(graph.node("Add", words, places), "embeddings.LayerNorm", config)
     for layer in graph.numbered("encoder.layer.{}"):
         mixed = graph.attention(states, f"{layer}.attention.self", config)

@@ -58,21 +58,32 @@ def _weights(files: ModelFolder) -> str:
     )
 
 
-def _session(files: ModelFolder, weights: str) -> Any:
-    import onnxruntime
+class _Network:
+    """A model's weights in ONNX Runtime. Calling it gives its first output for a batch of one."""
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # items run side by side, so no sum depends on the number of cores
-    options.log_severity_level = 4  # errors are raised
-    onnxruntime.disable_telemetry_events()
-    if weights == SAFETENSORS:
-        from securelearn_guard.features.pretrained_graphs import build
+    def __init__(self, files: ModelFolder, weights: str) -> None:
+        import onnxruntime
 
-        config = files.settings("config.json")
-        model = build(str(architecture(config)), config, files.folder / weights, IMAGE_SIDE)
-    else:
-        model = (files.folder / weights).read_bytes()
-    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self._fed: dict[str, Array] = {}
+        if weights == SAFETENSORS:
+            from securelearn_guard.features.pretrained_graphs import build
+
+            config = files.settings("config.json")
+            model, self._fed = build(str(architecture(config)), config, files.folder / weights, IMAGE_SIDE)
+        else:
+            model = (files.folder / weights).read_bytes()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # items run side by side, so no sum depends on the number of cores
+        options.log_severity_level = 4  # errors are raised
+        onnxruntime.disable_telemetry_events()
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self._output = [self._session.get_outputs()[0].name]
+        self.shapes = {it.name: it.shape for it in self._session.get_inputs() if it.name not in self._fed}
+
+    def __call__(self, inputs: dict[str, Array]) -> Floats:
+        """Inputs that it does not take are left out."""
+        taken = {name: inputs[name] for name in self.shapes}
+        return self._session.run(self._output, taken | self._fed)[0][0]
 
 
 @dataclass(frozen=True)
@@ -105,13 +116,11 @@ class TextRecipe:
         tokenizer: Any = Tokenizer.from_str(spec)
         if hasattr(tokenizer, "compile"):  # from 1.0 on; `transformers` holds many environments below that
             tokenizer = tokenizer.compile()
-        session = _session(files, self.weights)
-        names, output = [it.name for it in session.get_inputs()], [session.get_outputs()[0].name]
+        network = _Network(files, self.weights)
 
         def embed(text: str) -> Floats:
             ids = np.array([tokenizer.encode(text[:MAX_CHARACTERS]).ids], np.int64)
-            given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
-            states = session.run(output, {name: given[name] for name in names})[0][0]
+            states = network({"input_ids": ids, "attention_mask": 1 + 0 * ids, "token_type_ids": 0 * ids})
             return states if states.ndim == 1 else states[0] if self.pools_first else states.mean(0)
 
         return embed
@@ -144,15 +153,15 @@ class ImageRecipe:
     def load(self, files: ModelFolder) -> Callable[[Array], Floats]:
         from PIL import Image
 
-        session = _session(files, self.weights)
-        given, output = session.get_inputs()[0], [session.get_outputs()[0].name]
-        size = [side if isinstance(side, int) else self.side for side in given.shape[:1:-1]]
+        network = _Network(files, self.weights)
+        ((name, shape),) = network.shapes.items()
+        size = [side if isinstance(side, int) else self.side for side in shape[:1:-1]]
         mean, std = np.array([self.mean, self.std], np.float32) * 255
 
         def embed(image: Array) -> Floats:
             resized = Image.fromarray(_as_rgb(as_bytes(image))).resize(size, Image.Resampling.BICUBIC)
             pixels = ((np.asarray(resized, np.float32) - mean) / std).transpose(2, 0, 1)[None]
-            states = session.run(output, {given.name: np.ascontiguousarray(pixels)})[0][0]
+            states = network({name: np.ascontiguousarray(pixels)})
             # A vector; a transformer's tokens, of which the first stands for the image; or maps of features.
             return states if states.ndim == 1 else states[0] if states.ndim == 2 else states.mean((1, 2))
 

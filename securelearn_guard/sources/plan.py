@@ -19,6 +19,7 @@ from securelearn_guard.formats.paths import (
 )
 from securelearn_guard.sources.contents import Content, Files, Unavailable
 from securelearn_guard.sources.dvc import Unplaced, is_record
+from securelearn_guard.sources.encoder_folder import with_encoder_folder
 from securelearn_guard.sources.git import LINK, SUBMODULE
 from securelearn_guard.sources.job import Job, Request, Source
 from securelearn_guard.sources.renames import (
@@ -258,7 +259,7 @@ def build_job(group: FileGroup, versions: Versions, effective: EffectivePolicy) 
     audit = Job(
         path=versions.shown(next(iter(group.current)) if len(group.current) == 1 else group.pattern.text),
         shards=_sources(_current_files(group, versions), group.pattern, versions),
-        settings=override(group.settings, request.overrides),
+        settings=override(with_encoder_folder(group.settings, versions), request.overrides),
         accepted=frozenset(entry.digest for entry in accepted if entry.kind != CHANGE),
         sign_offs={entry.digest: entry.reason or "" for entry in accepted if entry.kind == CHANGE},
         focus=versions.shown(asked[0]) if len(asked) == 1 and len(group.current) > 1 else None,

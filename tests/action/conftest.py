@@ -70,6 +70,7 @@ def action(hub):
                 "GITHUB_OUTPUT": str(temp / "output"),
                 "GITHUB_STEP_SUMMARY": str(temp / "summary"),
                 "RUNNER_TEMP": str(temp),
+                "HF_HUB_CACHE": str(hub.folder / "models"),
             }
             install = mock.Mock(**{"dvc.return_value": Path(sysconfig.get_path("purelib"))})
             with (

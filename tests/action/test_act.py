@@ -79,6 +79,7 @@ def act(hub, request):
         (temp / "event.json").write_text(json.dumps(event.payload))
         (temp / "state.json").write_text(json.dumps(asdict(hub.state)))
         env = wheels.env | {"TEST_PYTHON": sys.executable, "TEST_UPLOADS": temp / "uploads"}
+        env["TEST_CACHE"] = hub.folder / "cache"
         env["PIP_FIND_LINKS"] += f" {more_wheels}"
         env |= {"GITHUB_API_URL": "{url}", "GITHUB_REPOSITORY": server.REPOSITORY, "SHA_REF": event.sha}
         outcome = hub.checkout(event.sha).run(

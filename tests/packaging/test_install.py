@@ -59,7 +59,8 @@ def imported_packages():
 def test_the_dependencies_are_what_the_code_imports():
     outside = set(imported_packages()) - sys.stdlib_module_names - {"securelearn_guard"}
     owners = packages_distributions()
-    declared = METADATA["dependencies"] + METADATA["optional-dependencies"]["dask"]
+    extras = METADATA["optional-dependencies"]
+    declared = METADATA["dependencies"] + extras["dask"] + extras["text"] + extras["images"]
     assert {canonicalize_name(owners[name][0]) for name in outside} == {
         Requirement(it).name for it in declared
     }

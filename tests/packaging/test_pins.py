@@ -38,8 +38,9 @@ def test_each_line_is_one_exact_version_and_names_no_index():
     assert [line for line in LINES if not re.fullmatch(r"[a-z0-9-]+==[\w.]+", line)] == []
 
 
-def test_every_dependency_is_pinned_and_nothing_else_but_dask_and_dvc():
-    assert set(PINS) == {*needed(METADATA["dependencies"]), "distributed", "dvc"}
+def test_every_dependency_is_pinned_and_nothing_else_but_the_extras_and_dvc():
+    extras = [it for name in ("dask", "text", "images") for it in METADATA["optional-dependencies"][name]]
+    assert set(PINS) == {*needed(METADATA["dependencies"]), *(Requirement(it).name for it in extras), "dvc"}
 
 
 def test_the_pins_are_versions_that_the_package_allows():
