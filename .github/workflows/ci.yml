@@ -28,7 +28,7 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: ${{ matrix.python }}
-      # The image has Chrome and git-lfs already.
+      # The image has Chrome, Firefox, geckodriver and git-lfs already.
       - name: Install act and actionlint
         run: |
           "$CONDA/bin/conda" create --yes --prefix "$RUNNER_TEMP/tools" --override-channels -c conda-forge act actionlint

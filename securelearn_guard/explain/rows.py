@@ -7,20 +7,33 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from securelearn_guard.accept import accepted_among
-from securelearn_guard.arrays import Array, Floats, Ints
+from securelearn_guard.arrays import Array, Floats, Ints, pixel_axes
+from securelearn_guard.arrow import to_numpy
 from securelearn_guard.diff.change import Rows
+from securelearn_guard.diff.view import decode
 from securelearn_guard.explain.contrast import Extreme, FeatureContribution, contributions, extremes
+from securelearn_guard.explain.marks import Box, patch_box
 from securelearn_guard.formats.table import Features
 from securelearn_guard.learn.reference import ReferenceModel, class_proba
 from securelearn_guard.phrases import number, shorten
-from securelearn_guard.result import FileResult, Finding, Flag, Place
+from securelearn_guard.result import LABEL_FLIP, SOURCE, FileResult, Finding, Flag, Place
 from securelearn_guard.review import Review
 
 MAX_COLUMNS = 40
-MAX_CHARACTERS = 300
-MAX_SIDE = 48
+
+
+@dataclass(frozen=True)
+class Room:
+    """How much of a row is shown."""
+
+    characters: int  # of a cell
+    side: int  # of an image, in pixels
+
+
+WHOLE, BRIEF = Room(100_000, 96), Room(300, 48)  # for a row in question, and for its neighbours
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +44,7 @@ class DisplayRows:
     labels: list[str]
     cells: Mapping[str, list[str]]  # by column, the deciding ones first; empty for images
     thumbnails: Array | None  # rows x height x width x 1 or 3, as bytes
+    patches: Sequence[Box | None] = ()  # where a trigger lies in each thumbnail
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +53,7 @@ class Neighbourhood:
 
     rows: DisplayRows
     neighbours: DisplayRows
-    nearest: Ints  # rows x k: positions in `neighbours`, nearest first
+    nearest: Ints  # positions in `neighbours`, nearest first: k for each row, or for each of the first rows
 
 
 @dataclass(frozen=True)
@@ -59,16 +73,19 @@ class Explanation:
     extremes: tuple[Extreme, ...]
 
 
-def page_bytes(features: Features) -> int:
-    """About how much room a row takes in the HTML report."""
+def page_bytes(features: Features, room: Room) -> Ints:
+    """About how much of the HTML report each row takes."""
     if features.image_shape:
-        return min(len(features.number_names), 3 * MAX_SIDE**2)
-    columns = len(features.number_names) + len(features.categories)
-    return 20 + 10 * min(columns, MAX_COLUMNS) + MAX_CHARACTERS * min(len(features.texts), MAX_COLUMNS)
+        return np.full(len(features), min(len(features.number_names), 3 * room.side**2))
+    sizes = np.full(len(features), 20 + 10 * min(len(features.names), MAX_COLUMNS))
+    for column in list(features.texts.values())[:MAX_COLUMNS]:
+        lengths = np.append(to_numpy(pc.utf8_length(column.values), 0), 0)
+        sizes += lengths[column.codes].clip(max=room.characters)
+    return sizes
 
 
-def cells(features: Features, first: Iterable[str]) -> dict[str, list[str]]:
-    """The cells of each column as short text, with the columns `first` before the others."""
+def cells(features: Features, first: Iterable[str], room: Room = WHOLE) -> dict[str, list[str]]:
+    """The cells of each column as text, with the columns `first` before the others."""
     if features.image_shape:
         return {}
     strings = {**features.texts, **features.categories}
@@ -78,61 +95,97 @@ def cells(features: Features, first: Iterable[str]) -> dict[str, list[str]]:
         if name in numbers:
             return _format_distinct(numbers[name].astype(float), number)
         values = strings[name].values
-        return _format_distinct(strings[name].codes, lambda code: "" if code < 0 else values[code].as_py())
+        return _format_distinct(
+            strings[name].codes,
+            lambda code: "" if code < 0 else shorten(values[code].as_py(), room.characters),
+        )
 
     return {name: column(name) for name in list(dict.fromkeys([*first, *strings, *numbers]))[:MAX_COLUMNS]}
 
 
-def _format_distinct(values: Array, decode: Callable[[Any], str]) -> list[str]:
+def _format_distinct(values: Array, spell: Callable[[Any], str]) -> list[str]:
     distinct, codes = np.unique(values, return_inverse=True)
-    spelt = [shorten(decode(value), MAX_CHARACTERS) for value in distinct.tolist()]
+    spelt = [spell(value) for value in distinct.tolist()]
     return np.array(spelt, dtype=object)[codes].tolist()
 
 
-def thumbnails(features: Features, like: Features) -> Array | None:
+def thumbnails(
+    features: Features, like: Features, room: Room = BRIEF, patches: Sequence[Box | None] = ()
+) -> Array | None:
     """Small copies of the images, or None if the rows are not images.
 
-    They are shaded by the usual range of the pixels in `like`, so that a row out of range looks it.
+    They are shaded by the usual range of the pixels in `like`, so that a row out of range looks it. An image
+    is shrunk by keeping every so many pixels, counted from the corner of its patch, which is so never lost.
     """
-    if features.image_shape is None:
+    if (shape := features.image_shape) is None:
         return None
-    images = features.numbers.reshape(len(features), *features.image_shape)
+    images = features.numbers.reshape(len(features), *shape)
     if images.ndim == 3:
         images = images[..., None]
-    elif images.shape[1] < images.shape[3]:  # channels come first
+    elif pixel_axes(shape).start:
         images = np.moveaxis(images, 1, 3)
-    step = -(-max(images.shape[1:3]) // MAX_SIDE)
-    images = images[:, ::step, ::step, : 3 if images.shape[3] in (3, 4) else 1].astype(np.float32)
+    step, corners = _step(shape, room), np.zeros((2, len(images), 1), int)
+    for row, box in enumerate(patches):
+        corners[:, row, 0] = [start % step for start, _ in box] if box else 0
+    down, across = (
+        np.minimum(corner + np.arange(0, size, step), size - 1)
+        for corner, size in zip(corners, images.shape[1:3], strict=True)
+    )
+    images = images[np.arange(len(images))[:, None, None], down[:, :, None], across[:, None, :]]
+    images = images[..., : 3 if images.shape[3] in (3, 4) else 1].astype(np.float32)
     usual = np.nan_to_num(like.numbers[:100].astype(np.float32))
     low, high = np.sort(usual.min(axis=1))[len(usual) // 4], np.sort(usual.max(axis=1))[len(usual) * 3 // 4]
     with np.errstate(all="ignore"):
         return np.nan_to_num((images - low) / (high - low) * 255).clip(0, 255).astype(np.uint8)
 
 
-def beside_neighbours(
-    review: Review, rows: Rows, places: list[Place], first: Sequence[str], *, are_trusted: bool = False
-) -> Neighbourhood:
-    """The rows and their nearest neighbours, with the columns `first` before the others.
+def _step(shape: tuple[int, ...], room: Room) -> int:
+    return -(-max(shape[pixel_axes(shape)]) // room.side)
 
-    A row that the model learnt from is not its own neighbour.
+
+def _shrunk(box: Box, step: int) -> Box:
+    """The pixels of a thumbnail that come from its patch."""
+    down, across = ((start // step, start // step - (start - end) // step) for start, end in box)
+    return down, across
+
+
+def beside_neighbours(
+    review: Review,
+    rows: Rows,
+    places: list[Place],
+    findings: Sequence[Finding | None],
+    first: Sequence[str],
+    *,
+    compared: int = 1,
+    are_trusted: bool = False,
+) -> Neighbourhood:
+    """The rows, each of which is in its finding, and the nearest neighbours of the first `compared`.
+
+    The columns `first` come before the others. A row that the model learnt from is not its own neighbour.
     """
-    model = review.model
+    model, shape = review.model, rows.features.image_shape
     training = model.training.rows if model else rows
 
-    def display(some: Rows, where: list[Place]) -> DisplayRows:
-        labels = [review.change.classes[label] if label >= 0 else "" for label in some.labels.tolist()]
+    def display(some: Rows, where: list[Place], room: Room, boxes: Sequence[Box | None] = ()) -> DisplayRows:
         return DisplayRows(
-            where, labels, cells(some.features, first), thumbnails(some.features, training.features)
+            where,
+            [review.change.classes[label] if label >= 0 else "" for label in some.labels.tolist()],
+            cells(some.features, first, room),
+            thumbnails(some.features, training.features, room, boxes),
+            [box and _shrunk(box, _step(shape, room)) for box in boxes] if shape else (),
         )
 
-    nearest: Ints = np.empty((len(rows), 0), int)
-    if model and len(rows):
-        nearest = model.nearest(
-            rows, review.job.settings.knn.k, leave_out=are_trusted or not review.sample.trusted
-        )
+    nearest: Ints = np.empty((compared, 0), int)
+    if model and compared:
+        leave_out = are_trusted or not review.sample.trusted
+        nearest = model.nearest(rows.take(slice(compared)), review.job.settings.knn.k, leave_out=leave_out)
     used, positions = np.unique(nearest, return_inverse=True)
-    neighbours = display(training.take(used), review.training.places(used) if len(used) else [])
-    return Neighbourhood(display(rows, places), neighbours, positions.reshape(nearest.shape))
+    patches = [patch_box(finding.evidence, shape) if finding else None for finding in findings]
+    return Neighbourhood(
+        display(rows, places, WHOLE, patches),
+        display(training.take(used), review.training.places(used) if len(used) else [], BRIEF),
+        positions.reshape(nearest.shape),
+    )
 
 
 def explain(review: Review, index: int) -> Explanation:
@@ -155,11 +208,12 @@ def explain(review: Review, index: int) -> Explanation:
     )
     far = extremes(row, model.training.rows) if model else []
 
-    first = [each.column for each in far] + [each.column for each in found]
+    first = [*(_evidence_columns(finding, row) if finding and finding.rule != LABEL_FLIP else ())]
+    first += [each.column for each in far] + [each.column for each in found]
     under_review, places = index in review.change.reviewed, review.current.places(indexes)
     return Explanation(
         result=review.result,
-        comparison=beside_neighbours(review, row, places, first, are_trusted=not under_review),
+        comparison=beside_neighbours(review, row, places, [finding], first, are_trusted=not under_review),
         under_review=under_review,
         is_class_learnt=model is None or label in model.training.learnt,
         accepted=bool(accepted_among(review, indexes, review.job.accepted)[0]),
@@ -174,7 +228,8 @@ def explain(review: Review, index: int) -> Explanation:
 
 # What the HTML report shows beyond the result. The work does not grow with the data set.
 
-MAX_COMPARED, BYTES_COMPARED = 2000, 4_000_000  # of the flagged rows that are shown beside their neighbours
+MAX_SHOWN, BYTES_SHOWN = 10_000, 3_000_000  # of the flagged rows whose cells are shown
+MAX_COMPARED, BYTES_COMPARED = 2000, 3_000_000  # and of those that come with their neighbours
 TRUSTED_MAPPED, UNFLAGGED_MAPPED, FLAGGED_MAPPED = 1000, 800, 300
 ASPECT = 2.0  # the map's width over its height
 MAX_ON_A_RING = 12
@@ -199,35 +254,61 @@ class HtmlData:
     comparison: Neighbourhood  # of the worst flagged rows
     deciding: tuple[tuple[str, ...], ...]  # for each finding, the columns that decide it
     map: ClassMap | None
+    look_alikes: Mapping[int, str]  # by `Place.index`: the class that a flagged label is doubted in favour of
+    sources: Mapping[int, str]  # likewise: who supplied a flagged row, if the policy names a `source`
 
 
 def gather_html_data(review: Review) -> HtmlData:
     """Gather the rows and the map that the HTML report shows."""
     result = review.result.as_shown()
     places = [flag.place for flag in result.flags]
-    flagged, compared = np.array([place.index for place in places], int), _to_compare(review, result.findings)
+    flagged, like = np.array([place.index for place in places], int), review.sample.reviewed.features
+    most = min(MAX_SHOWN, BYTES_SHOWN // page_bytes(like, WHOLE).min(initial=BYTES_SHOWN))
+    shown = _most_wanted(result.findings)[:most]
     mapped = flagged[np.linspace(0, len(flagged) - 1, min(len(flagged), FLAGGED_MAPPED)).astype(int)]
     # Fetching reads the shards, so it is done once.
-    rows = review.current.rows(np.concatenate([flagged[compared], mapped]))
-    compared_rows, mapped_rows = rows.take(slice(len(compared))), rows.take(slice(len(compared), None))
+    rows = review.current.rows(np.concatenate([flagged[shown], mapped]))
+    mapped_rows, rows = rows.take(slice(len(shown), None)), rows.take(slice(len(shown)))
+    shown = shown[page_bytes(rows.features, WHOLE).cumsum() <= BYTES_SHOWN]
+    rows = rows.take(slice(len(shown)))
 
     deciding = tuple(_evidence_columns(finding, rows) for finding in result.findings)
-    first = [column for columns in deciding for column in columns]
-    comparison = beside_neighbours(review, compared_rows, [places[each] for each in compared], first)
+    findings = [finding for finding in result.findings for _ in finding.flags]
+    with_neighbours = review.job.settings.knn.k * page_bytes(rows.features, BRIEF).cumsum() <= BYTES_COMPARED
+    comparison = beside_neighbours(
+        review,
+        rows,
+        [places[each] for each in shown],
+        [findings[each] for each in shown],
+        [column for columns in deciding for column in columns],
+        compared=min(MAX_COMPARED, int(with_neighbours.sum())),
+    )
     row_map = _map(review, review.model, mapped_rows, mapped, flagged) if review.model else None
-    return HtmlData(comparison, deciding, row_map)
+    column = review.change.sources
+    sources = (
+        {it: name or "" for it, name in zip(flagged.tolist(), decode(column.take(flagged)), strict=True)}
+        if column
+        else {}
+    )
+    return HtmlData(comparison, deciding, row_map, _look_alikes(review, result), sources)
 
 
-def _to_compare(review: Review, findings: Sequence[Finding]) -> Ints:
-    """As many flagged rows as fit: the worst of all, the worst of each finding, and the least sure."""
+def _look_alikes(review: Review, result: FileResult) -> dict[int, str]:
+    """A flag suggests a label only if that is clear, but its finding counts it under the likeliest."""
+    rows = [flag.place.index for flag in result.flags if flag.rule in (LABEL_FLIP, SOURCE)]
+    likeliest = review.decision.scores.suggested_class[np.searchsorted(review.change.reviewed, rows)].tolist()
+    return {row: review.change.classes[it] for row, it in zip(rows, likeliest, strict=True) if it >= 0}
+
+
+def _most_wanted(findings: Sequence[Finding]) -> Ints:
+    """The flagged rows, with these first: the worst of all, the worst of each finding, and the least sure."""
     if not findings:
         return np.empty(0, int)
     scores = np.array([flag.score for each in findings for flag in each.flags])
     overall = np.argsort(-scores, kind="stable").argsort()
     in_turn = np.concatenate([np.arange(len(each.flags)) for each in findings]) * len(findings)
     ranks = np.minimum.reduce([overall, in_turn, overall.max() - overall])
-    size = page_bytes(review.sample.reviewed.features) * (1 + review.job.settings.knn.k)
-    return np.argsort(ranks, kind="stable")[: min(MAX_COMPARED, BYTES_COMPARED // size)]
+    return np.argsort(ranks, kind="stable")
 
 
 def _evidence_columns(finding: Finding, rows: Rows) -> tuple[str, ...]:

@@ -1,10 +1,12 @@
 """One row's case, for the terminal: the vote, the neighbours, and the columns that decide it."""
 
+import textwrap
 from collections import Counter
 
 import numpy as np
 
 from securelearn_guard.arrays import Array
+from securelearn_guard.explain.marks import Box, marked_spans
 from securelearn_guard.explain.rows import DisplayRows, Explanation
 from securelearn_guard.phrases import number, quoted, shorten
 from securelearn_guard.report.escape import Lines, visible
@@ -14,7 +16,9 @@ from securelearn_guard.result import LABEL_FLIP
 
 WIDTH = 110
 SHADES = " .-+*%@"
+PATCH = "X"
 MAX_PICTURE_WIDTH = 32
+MIN_CELL_WIDTH = 24
 
 # The row and its neighbours: each one's name, and where its values are.
 NamedRows = list[tuple[str, DisplayRows, int]]
@@ -24,6 +28,7 @@ def render(case: Explanation, context: Context) -> str:
     """The explanation as text."""
     out = Lines(context.colour)
     _verdict(out, case)
+    _texts(out, case)
     out.table("What its features point to:", _votes(case))
     out.table("Cells far outside their column:", _extremes(case))
     out.table(f'Columns that speak for "{case.other_class}":', _contributions(case))
@@ -32,7 +37,8 @@ def render(case: Explanation, context: Context) -> str:
             "rows" if case.result.mode == "audit" else f"trusted rows, as they are in {case.result.against}"
         )
         show = _cells if case.comparison.rows.thumbnails is None else _pictures
-        out.table(f"Beside the nearest {kind}:", show(_named_rows(case)))
+        patch = f" ({PATCH} marks the patch)" if any(case.comparison.rows.patches) else ""
+        out.table(f"Beside the nearest {kind}{patch}:", show(_named_rows(case)))
     if case.flag:
         out.table("Next:", remedies(case.result, context, case.flag.place))
     return str(out)
@@ -56,6 +62,19 @@ def _verdict(out: Lines, case: Explanation) -> None:
     if label and not case.is_class_learnt:
         out.add(f'  the model below has not learnt "{label}", so it can point only to other classes')
     out.add(f"  {question(case.result)}", dim=True)
+
+
+def _texts(out: Lines, case: Explanation) -> None:
+    """In full, each cell that holds a trigger word or is too long to be sure of a place in the table."""
+    words = [it for it in case.finding.evidence if it.statistic == "word"] if case.finding else []
+    for column, (cell,) in case.comparison.rows.cells.items():
+        spans = marked_spans(cell, column, words)
+        if spans or len(cell) > MIN_CELL_WIDTH:
+            for start, end in reversed(spans):
+                cell = f"{cell[:start]}>>{cell[start:end]}<<{cell[end:]}"
+            lines = [line for part in cell.splitlines() for line in textwrap.wrap(visible(part), WIDTH - 2)]
+            marked = ", with the trigger between >> and <<" if spans else ""
+            out.table(f"Its {quoted(column)}{marked}:", [(line,) for line in lines])
 
 
 def _why_not_flagged(case: Explanation) -> str:
@@ -125,7 +144,7 @@ def _cells(named: NamedRows) -> list[tuple[str, ...]]:
         ["label", *(rows.labels[i] for _, rows, i in named)],
         *([column, *(rows.cells[column][i] for _, rows, i in named)] for column in names),
     ]
-    longest = max(WIDTH * 2 // 3 // max(len(names), 1), 24)
+    longest = max(WIDTH * 2 // 3 // max(len(names), 1), MIN_CELL_WIDTH)
     return _fit(
         [
             [shorten(visible(cell), longest if n else WIDTH) for cell in column]
@@ -137,23 +156,25 @@ def _cells(named: NamedRows) -> list[tuple[str, ...]]:
 def _pictures(named: NamedRows) -> list[tuple[str, ...]]:
     return _fit(
         [
-            [name, f'labelled "{rows.labels[i]}"', *_draw(rows.thumbnails[i])]
+            [name, f'labelled "{rows.labels[i]}"', *_draw(rows.thumbnails[i], *rows.patches[i : i + 1])]
             for name, rows, i in named
             if rows.thumbnails is not None
         ]
     )
 
 
-def _draw(image: Array) -> list[str]:
+def _draw(image: Array, patch: Box | None = None) -> list[str]:
     """A character is twice as tall as it is wide."""
     height, width = image.shape[:2]
     across = min(max(width, 16), MAX_PICTURE_WIDTH)
     down = max(across * height // width // 2, 1)
     grey = image.mean(axis=2)[np.arange(down) * height // down][:, np.arange(across) * width // across]
-    return [
-        "|" + "".join(SHADES[shade] for shade in line) + "|"
-        for line in (grey * len(SHADES) // 256).astype(int)
-    ]
+    characters = np.array(list(SHADES))[(grey * len(SHADES) // 256).astype(int)]
+    if patch:
+        (top, bottom), (left, right) = patch
+        lines = slice(top * down // height, -(-bottom * down // height))
+        characters[lines, left * across // width : -(-right * across // width)] = PATCH
+    return ["|" + "".join(line) + "|" for line in characters]
 
 
 def _fit(columns: list[list[str]]) -> list[tuple[str, ...]]:

@@ -1,85 +1,98 @@
-"""The report as one page that opens offline. Its template, styles and script are in `page/`."""
+"""The report as one page that opens offline. Its template, styles and scripts are in `page/`."""
 
 from __future__ import annotations
 
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from securelearn_guard.explain.marks import Span, marked_spans
 from securelearn_guard.explain.rows import ClassMap, DisplayRows, HtmlData
-from securelearn_guard.phrases import counted
+from securelearn_guard.phrases import counted, percent
 from securelearn_guard.report import wording
+from securelearn_guard.report.escape import spreadsheet_label
 from securelearn_guard.report.page import page
 from securelearn_guard.report.render import Context
-from securelearn_guard.report.wording import command, locate, selector, within
-from securelearn_guard.result import FileResult, Flag, Place
+from securelearn_guard.report.wording import command, locate, selector
+from securelearn_guard.result import FileResult, Flag
+
+SCRIPTS = ("dom.js", "map.js", "detail.js", "choices.js", "sheet.js", "list.js", "report.js")
 
 
 def render(results: Sequence[FileResult], context: Context) -> str:
-    """The results as an HTML page, failures first."""
+    """The results as an HTML page: errors, then failures, then passes."""
     return page(
         "report.html",
         styles=("base.css", "report.css"),
-        scripts=("dom.js", "map.js", "detail.js", "accept.js", "table.js", "report.js"),
+        scripts=SCRIPTS,
         results=sorted(
-            (result.as_shown() for result in results), key=lambda result: result.verdict == "pass"
+            (result.as_shown() for result in results), key=lambda it: wording.WORST_FIRST.index(it.verdict)
         ),
         context=context,
         wording=wording,
         counted=counted,
-        suspected_moves=_suspected_moves,
+        percent=percent,
+        class_totals=_class_totals,
         payload=payload,
     )
 
 
-def _suspected_moves(result: FileResult) -> Counter[tuple[str, str]]:
-    """From the class that flagged rows look like, to the label that they have."""
-    return Counter((it.suggested_label, it.label) for it in result.flags if it.suggested_label is not None)
+class ClassTotal(NamedTuple):
+    """How a class was hit."""
+
+    name: str
+    rows: int
+    flagged: int  # of its rows
+    look_alikes: int  # flagged rows of other classes that look like it
+
+
+def _class_totals(result: FileResult, context: Context) -> list[ClassTotal]:
+    """The classes that were hit hardest come first, and then the largest."""
+    flags, data = result.flags, context.html_data.get(result.path)
+    flagged, alike = Counter(it.label for it in flags), Counter(_look_alike(it, data) for it in flags)
+    totals = (ClassTotal(name, rows, flagged[name], alike[name]) for name, rows in result.classes.items())
+    return sorted(totals, key=lambda it: (-it.flagged - it.look_alikes, -it.rows))
+
+
+def _look_alike(flag: Flag, data: HtmlData | None) -> str | None:
+    if flag.suggested_label is not None or not data:
+        return flag.suggested_label
+    return data.look_alikes.get(flag.place.index)
 
 
 def payload(result: FileResult, context: Context) -> dict[str, Any]:
-    """The data that the page's script draws one data set's rows and map from."""
+    """The data that the page's scripts draw one data set's rows and map from."""
     pairs = sorted(result.numbered_flags, key=lambda pair: -pair[0].score)
-    flags = [flag for flag, _ in pairs]
+    flags, data = [flag for flag, _ in pairs], context.html_data.get(result.path)
     places = [flag.place for flag in flags]
-    sources = {(place.path, place.array): place for place in places}
-    data = context.html_data.get(result.path)
     return {
         "path": result.path,
         "against": result.against if result.mode == "review" else None,
+        "classes": [total.name for total in _class_totals(result, context)],
+        "sheetLabels": [[name, spreadsheet_label(name)] for name in result.classes],
+        "sources": [source.name for source in result.sources],
         "findings": [{"rule": finding.rule, "summary": finding.summary} for finding in result.findings],
-        "source": _coded((place.path, place.array) for place in places)
-        | {"values": [_source(place, context) for place in sources.values()]},
-        "acceptAll": command(context, "accept", result.path, "--all"),
+        "commands": {name: command(context, name, result.path) for name in ("accept", "apply", "explain")},
         "rows": {
+            "id": [flag.id for flag in flags],
             "index": [place.index for place in places],
-            "selector": [selector(place)[1] for place in places],
+            "position": [selector(place)[1] for place in places],
             "finding": [number for _, number in pairs],
             "score": [round(min(flag.score, 1e9), 2) for flag in flags],
         },
-        "words": _words(flags),
+        "words": {
+            "path": _coded(place.path for place in places),
+            "array": _coded(place.array for place in places),
+            "unit": _coded(selector(place)[0].removeprefix("--") for place in places),
+            "key": _coded(place.key for place in places),
+            "source": _coded(data and data.sources.get(place.index) for place in places),
+            "label": _coded(flag.label for flag in flags),
+            "old": _coded(flag.old_label for flag in flags),
+            "suggested": _coded(flag.suggested_label for flag in flags),
+            "alike": _coded(_look_alike(flag, data) for flag in flags),
+        },
         "samples": data and _samples(data, result),
-    }
-
-
-def _source(place: Place, context: Context) -> dict[str, str | None]:
-    """A shard or array, and how a command names it."""
-    return {
-        "path": place.path,
-        "array": place.array,
-        "accept": within(context, "accept", place),
-        "explain": within(context, "explain", place),
-        "option": selector(place)[0],
-    }
-
-
-def _words(flags: list[Flag]) -> dict[str, Any]:
-    return {
-        "key": _coded(flag.place.key for flag in flags),
-        "label": _coded(flag.label for flag in flags),
-        "old": _coded(flag.old_label for flag in flags),
-        "suggested": _coded(flag.suggested_label for flag in flags),
     }
 
 
@@ -95,7 +108,7 @@ def _samples(data: HtmlData, result: FileResult) -> dict[str, Any]:
         "columns": list(comparison.rows.cells),
         "deciding": data.deciding,
         "indexes": [place.index for place in comparison.rows.places],
-        "rows": _display_rows(comparison.rows, result),
+        "rows": _display_rows(comparison.rows, result) | {"marks": _marks(data, result)},
         "neighbours": _display_rows(comparison.neighbours, result),
         "nearest": comparison.nearest.tolist(),
         "map": data.map and _map(data.map),
@@ -110,7 +123,20 @@ def _display_rows(rows: DisplayRows, result: FileResult) -> dict[str, Any]:
         "cells": [_coded(column) for column in rows.cells.values()],
         "shape": None if images is None else images.shape[1:],
         "pixels": None if images is None else b64encode(images.tobytes()).decode(),
+        "patches": rows.patches,
     }
+
+
+def _marks(data: HtmlData, result: FileResult) -> dict[str, dict[int, list[Span]]]:
+    """By column and then by row, the parts of a cell that are evidence, counted in code points."""
+    rows, numbers = data.comparison.rows, {flag.place.index: it for flag, it in result.numbered_flags}
+    marks: dict[str, dict[int, list[Span]]] = {}
+    for row, place in enumerate(rows.places):
+        number = numbers[place.index]
+        for column in rows.cells.keys() & data.deciding[number]:
+            if spans := marked_spans(rows.cells[column][row], column, result.findings[number].evidence):
+                marks.setdefault(column, {})[row] = spans
+    return dict(sorted(marks.items()))
 
 
 def _map(row_map: ClassMap) -> dict[str, Any]:

@@ -24,7 +24,7 @@ FEW_FLIPS, BLIND_SHARE = 20, 0.25
 FEW_ROWS = 50  # so many can still be looked at, and accepted, one by one
 REASONS_PER_RULE = 3
 MOVES_SHOWN = 3
-_WORST_FIRST: tuple[Verdict, ...] = ("error", "fail")
+WORST_FIRST: tuple[Verdict, ...] = ("error", "fail", "pass")
 
 
 # The verdict
@@ -33,7 +33,7 @@ _WORST_FIRST: tuple[Verdict, ...] = ("error", "fail")
 def overall(results: Sequence[FileResult]) -> Verdict:
     """The worst of the verdicts."""
     verdicts = {result.verdict for result in results}
-    return next((verdict for verdict in _WORST_FIRST if verdict in verdicts), "pass")
+    return next((verdict for verdict in WORST_FIRST if verdict in verdicts), "pass")
 
 
 def headline(result: FileResult) -> str:

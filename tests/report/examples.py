@@ -15,13 +15,22 @@ from securelearn_guard.result import (
 )
 
 PATH = "data/loans.csv"
+LETTERS = str.maketrans("0123456789", "bcdfghjklm")
 HOSTILE = "::error::<img src=x onerror=alert(1)></script>\n\x1b[31m @octocat ##[group] | `$(id)` **\"b'**"
 
 
 def finding(rule, summary, evidence, rows, label="repaid", suggested="defaulted", path=PATH):
     places = [Place(row, path, None, row, row + 2, None) for row in rows]
     flags = [
-        Flag(place, rule, label, suggested, 1 - rank / 2 / len(rows), None)
+        Flag(
+            place,
+            rule,
+            label,
+            suggested,
+            1 - rank / 2 / len(rows),
+            None,
+            f"{place.row:014}".translate(LETTERS),
+        )
         for rank, place in enumerate(places)
     ]
     return Finding(rule, summary, evidence, tuple(flags))

@@ -3,6 +3,7 @@ import shlex
 import numpy as np
 import pytest
 
+from tests.report.pages import long_backdoor, patched_images
 from tests.support.data import POISONED, TRUSTED, Data, sample
 
 LINE = POISONED.flipped[0] + 2
@@ -77,3 +78,20 @@ def test_a_row_with_no_label_is_said_not_to_be_judged(explain, tmp_path):
     (POISONED + Data(sample(1, seed=2).features, np.array([""]))).save(tmp_path / "new.csv")
     lines = explain("--row", 360).stdout.splitlines()
     assert lines[:2] == ["new.csv:362: no label", "  not judged, and kept as it is"]
+
+
+def test_a_long_text_is_whole_with_its_trigger_marked(guard, tmp_path):
+    rows, trusted, bad = long_backdoor()
+    rows.to_csv(tmp_path / "new.csv", index=False)
+    trusted.to_csv(tmp_path / "old.csv", index=False)
+    words = " ".join(guard("explain", "new.csv", "--reference", "old.csv", "--row", bad[0]).stdout.split())
+    assert rows.text[bad[0]].replace("Zq!", ">>Zq") in words
+
+
+def test_a_patch_is_marked_in_the_picture(guard, tmp_path):
+    images, labels, trusted = patched_images()
+    np.savez(tmp_path / "old.npz", x=trusted[0], y=trusted[1])
+    np.savez(tmp_path / "new.npz", x=images, y=labels)
+    shown = guard("explain", "new.npz", "--reference", "old.npz", "--row", len(labels) - 1).stdout
+    picture = [line.strip()[1:33] for line in shown.splitlines() if line.startswith("  |")]
+    assert [(down, line.index("X")) for down, line in enumerate(picture) if "X" in line] == [(14, 20)]

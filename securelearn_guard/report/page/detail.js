@@ -1,86 +1,120 @@
-/** Shows a flagged row beside its nearest neighbours. In a long report, not every row comes with them. */
+const LONG_CELL = 24; // characters, from which a cell is shown as a paragraph
+const PREVIEW_CELL = 240;
+const BEFORE_MARK = 50;
+
+/** Shows a flagged row, and its nearest neighbours. In a long report, not every row comes with either. */
 class Details {
   constructor(data) {
     this.samples = data.samples;
+    this.explain = data.commands.explain;
     this.positions = new Map(data.samples?.indexes.map((index, position) => [index, position]));
     this.among = data.against === null ? "" : ` in ${data.against}`;
   }
 
-  /** The row and then its neighbours; empty if the report does not hold them. */
+  /** The row and then its neighbours, as far as the report holds them. */
   withNeighbours(row) {
     const position = this.positions.get(row.index);
     if (position === undefined) return [];
     const { rows, neighbours, nearest } = this.samples;
     const entry = (set, i) => ({ set, i, place: set.places[i], label: decode(set.labels, i) });
-    return [entry(rows, position), ...nearest[position].map((i) => entry(neighbours, i))];
+    return [entry(rows, position), ...(nearest[position] ?? []).map((i) => entry(neighbours, i))];
   }
 
-  /** Positions in `samples.columns`: those that decide the row's finding, and the rest. */
+  cells(row) {
+    const position = this.positions.get(row.index);
+    return position === undefined ? [] : this.samples.rows.cells.map((column) => decode(column, position));
+  }
+
+  /** The row's cells with the parts of them that are evidence. Those that decide its finding come first. */
   columns(row) {
-    const { columns, deciding } = this.samples;
-    const first = deciding[row.finding].map((name) => columns.indexOf(name)).filter((column) => column >= 0);
-    return [first, [...columns.keys()].filter((column) => !first.includes(column))];
+    const { columns, deciding, rows } = this.samples;
+    const [cells, position] = [this.cells(row), this.positions.get(row.index)];
+    const all = columns.map((name, column) => {
+      const spans = (Object.hasOwn(rows.marks, name) && rows.marks[name][position]) || [];
+      return { name, column, spans, cell: cells[column], decides: deciding[row.finding].includes(name) };
+    });
+    return all.sort((a, b) => b.decides - a.decides);
   }
 
   preview(row) {
     const shown = this.withNeighbours(row);
     if (!shown.length) return [];
-    const { set, i } = shown[0];
-    if (set.shape) return shown.slice(0, 6).map(thumbnail);
-    const columns = this.columns(row).flat().slice(0, 3);
-    return columns.flatMap((column, rank) => {
-      const [name, cell] = [this.samples.columns[column], decode(set.cells[column], i)];
-      const speaksForItself = /\p{L}{4}/u.test(cell);
-      return [muted(rank ? " \u00b7 " : ""), element("span", { title: name }, muted(speaksForItself ? "" : `${name} `), cell)];
+    if (shown[0].set.shape) return [thumbnail(shown[0])];
+    const columns = this.columns(row).filter(({ cell }) => cell);
+    return columns.slice(0, 4).flatMap(({ name, cell, spans }, rank) => {
+      const speaksForItself = cell.length > LONG_CELL || columns.length === 1;
+      const from = Math.max((spans[0]?.[0] ?? 0) - BEFORE_MARK, 0);
+      const text = element("bdi", { title: name }, ...marked(cell, spans, from, from + PREVIEW_CELL));
+      return [muted(rank ? " \u00b7 " : "", speaksForItself ? "" : `${name} `), text];
     });
   }
 
   full(row) {
     const shown = this.withNeighbours(row);
-    const edit = row.old === null ? "" : `The change edited its label from "${row.old}". `;
-    if (shown.length) {
-      const view = shown[0].set.shape ? gallery(shown) : this.table(row, shown);
-      return [element("p", {}, edit, this.vote(shown.slice(1))), view];
+    const edit = row.old === null ? [] : ['The change edited its label from "', labelText(row.old), '". '];
+    const parts = shown.length && !shown[0].set.shape ? this.texts(row) : [];
+    parts.push(element("p", {}, ...edit, ...this.vote(shown.slice(1))));
+    if (shown.length) parts.push(shown[0].set.shape ? gallery(shown) : this.table(row, shown));
+    if (shown.length < 2) {
+      const what = shown.length ? "this row's neighbours" : "this row";
+      parts.push(element("p", { className: "note" }, `To see ${what}:`), commandBox(`${this.explain} --id ${row.id}`));
     }
-    const { explain, option } = row.source;
-    const command = element("pre", {}, `${explain} ${option} ${row.selector}`);
-    return [
-      element("p", {}, edit, "The page has no room for every row's neighbours. To see this one's:"),
-      element("div", { className: "command" }, command, element("button", { className: "copy" }, "Copy")),
-    ];
+    return parts;
+  }
+
+  /** The row's long cells, in full. */
+  texts(row) {
+    return this.columns(row).filter(({ cell }) => cell.length > LONG_CELL).map(({ name, cell, spans }) => {
+      const text = element("blockquote", { dir: "auto", tabIndex: 0 }, ...marked(cell, spans));
+      requestAnimationFrame(() => (text.scrollTop = (text.querySelector("mark")?.offsetTop ?? 0) - text.clientHeight / 2));
+      return element("figure", { className: "text" }, element("figcaption", { className: "note" }, name), text);
+    });
   }
 
   vote(neighbours) {
     const votes = new Map();
     for (const { label } of neighbours) votes.set(label, (votes.get(label) ?? 0) + 1);
-    const tally = [...votes].sort((a, b) => b[1] - a[1]).map(([label, rows]) => `${rows} for "${label}"`);
-    return neighbours.length ? `The vote of its ${count(neighbours.length, "nearest neighbour")}${this.among}: ${tally.join(", ")}.` : "";
+    const tally = [...votes].sort((a, b) => b[1] - a[1]).flatMap(([label, rows], i) => [`${i ? ", " : ""}${rows} for "`, labelText(label), '"']);
+    return neighbours.length ? [`The vote of its ${count(neighbours.length, "nearest neighbour")}${this.among}: `, ...tally, "."] : [];
   }
 
   table(row, shown) {
-    const [deciding, rest] = this.columns(row);
-    const columns = [...deciding, ...rest];
-    const heading = (column) => element("th", { className: deciding.includes(column) ? "deciding" : "" }, this.samples.columns[column]);
+    const columns = this.columns(row);
+    const heading = ({ name, decides }) => element("th", { className: decides ? "deciding" : "" }, name);
     const head = element("tr", {}, element("th", {}, "row"), element("th", {}, "label"), ...columns.map(heading));
     const body = shown.map(({ set, i, place, label }, rank) => {
-      const cells = columns.map((column) => decode(set.cells[column], i));
-      const odd = rank ? -1 : row.rule === "outlier" ? deciding[0] : "label";
-      const style = (cell, n) => (columns[n] === odd ? "differs" : cell.length > 24 ? "long" : "");
+      const cells = columns.map(({ column, spans }) => {
+        const cell = decode(set.cells[column], i);
+        if (cell.length <= LONG_CELL) return element("td", {}, ...marked(cell, rank ? [] : spans));
+        return element("td", { className: "long", dir: "auto" }, rank ? cell : muted("as above"));
+      });
       return element("tr", { className: rank ? "" : "self" },
         element("td", { className: rank ? "muted" : "" }, rank ? place : "this row"),
-        element("td", { className: odd === "label" ? "differs" : "" }, label),
-        ...cells.map((cell, n) => element("td", { className: style(cell, n) }, cell)));
+        element("td", { className: "label" }, labelText(label)),
+        ...cells);
     });
     const table = element("table", {}, element("thead", {}, head), element("tbody", {}, ...body));
     return element("div", { className: "scroll", tabIndex: 0 }, table);
   }
 }
 
+/** A cell, or a stretch of it, with its spans marked. All positions count code points. */
+function marked(cell, spans, from = 0, to = Infinity) {
+  const characters = [...cell];
+  const part = (start, end) => characters.slice(start, Math.min(end, to)).join("");
+  const pieces = [from ? "\u2026" : ""];
+  for (const [start, end] of spans.filter(([start]) => start < to)) {
+    pieces.push(part(from, start), element("mark", {}, part(start, end)));
+    from = end;
+  }
+  return [...pieces, part(from, to), to < characters.length ? "\u2026" : ""];
+}
+
 function gallery(shown) {
   const figures = shown.map((entry, rank) => {
-    const label = element("strong", { className: rank ? "" : "differs" }, entry.label);
-    const place = element("span", { className: "note" }, rank ? entry.place : "this row");
-    return element("figure", { className: rank ? "" : "self" }, thumbnail(entry), element("figcaption", {}, label, place));
+    const own = entry.set.patches[entry.i] ? "this row, with the patch outlined" : "this row";
+    const caption = element("figcaption", {}, element("strong", {}, labelText(entry.label)), element("span", { className: "note" }, ...breakable(rank ? entry.place : own)));
+    return element("figure", { className: rank ? "" : "self" }, thumbnail(entry), caption);
   });
   return element("div", { className: "gallery" }, ...figures);
 }
@@ -96,5 +130,11 @@ function thumbnail({ set, i, place, label }) {
   }
   const canvas = element("canvas", { width, height, role: "img", title: `${place}, labelled "${label}"` });
   canvas.getContext("2d").putImageData(image, 0, 0);
-  return canvas;
+  return element("span", { className: "image" }, canvas, set.patches[i] && outline(set.patches[i], height, width));
+}
+
+function outline([[top, bottom], [left, right]], height, width) {
+  const box = element("span", { className: "patch" });
+  box.style.inset = [top / height, 1 - right / width, 1 - bottom / height, left / width].map((share) => `${100 * share}%`).join(" ");
+  return box;
 }

@@ -1,33 +1,67 @@
-/** The map of the rows. Flagged rows that the table's filters hide are drawn faint. */
+const MAX_NAMED = 12; // of the discs: those of the classes that were hit hardest
+
+/** The map of the rows. Flagged rows that the list's filters hide are drawn faint. */
 class RowMap {
-  constructor(section, data, rows, onPick) {
+  constructor(section, { samples: { map: data }, classes }, rows, onPick) {
     section.hidden = false;
     this.canvas = section.querySelector("canvas");
+    this.names = section.querySelector(".names");
+    this.key = section.querySelector(".key");
     this.data = data;
     this.matches = () => true;
     const byIndex = new Map(rows.map((row) => [row.index, row]));
     this.flagged = data.flagged.map(([x, y], i) => ({ x, y, row: byIndex.get(data.indexes[i]) }));
+    this.discs = data.classes.map(([name, x, y]) => ({ name, x, y }));
+    this.named = this.discs.filter(({ name }) => this.discs.length <= MAX_NAMED || classes.slice(0, MAX_NAMED).includes(name));
 
-    new ResizeObserver(() => this.draw()).observe(this.canvas);
+    new ResizeObserver(() => requestAnimationFrame(() => (this.draw(), this.nameDiscs()))).observe(this.canvas);
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.draw());
     this.canvas.onmousemove = (event) => {
       const row = this.rowAt(event);
-      this.canvas.title = row ? `${row.name}, labelled "${row.label}"` : "";
+      this.canvas.title = visible(row ? `${row.name}, labelled "${row.label}"` : this.discAt(event)?.name ?? "");
       this.canvas.style.cursor = row ? "pointer" : "";
     };
     this.canvas.onclick = (event) => this.rowAt(event) && onPick(this.rowAt(event));
   }
 
-  filter(matches) {
-    this.matches = matches;
+  filter(shown) {
+    this.matches = (row) => shown.has(row);
     this.draw();
   }
 
-  rowAt({ offsetX, offsetY }) {
-    const { clientWidth, clientHeight } = this.canvas;
-    const distance = ({ x, y }) => Math.hypot(x * clientWidth - offsetX, y * clientHeight - offsetY);
-    const near = this.flagged.filter((point) => distance(point) < 8 && this.matches(point.row));
-    return near.sort((a, b) => distance(a) - distance(b))[0]?.row;
+  distance({ x, y }, { offsetX, offsetY }) {
+    return Math.hypot(x * this.canvas.clientWidth - offsetX, y * this.canvas.clientHeight - offsetY);
+  }
+
+  rowAt(event) {
+    const near = this.flagged.filter((point) => this.distance(point, event) < 8 && this.matches(point.row));
+    return near.sort((a, b) => this.distance(a, event) - this.distance(b, event))[0]?.row;
+  }
+
+  discAt(event) {
+    return this.discs.find((disc) => this.distance(disc, event) < this.data.radius * this.canvas.clientWidth);
+  }
+
+  /** Names go over their discs if all fit there whole. If not, numbers do, and a key gives the names. */
+  nameDiscs() {
+    const fits = this.place(this.named.map(({ name }) => name));
+    if (!fits) this.place(this.named.map((_, i) => String(i + 1)));
+    this.key.replaceChildren(...(fits ? [] : this.named.map(({ name }) => element("li", {}, labelText(name)))));
+  }
+
+  /** Whether the texts, once put over their discs, are within the map and clear of each other. */
+  place(texts) {
+    const { clientWidth: width, clientHeight: height } = this.canvas;
+    this.names.replaceChildren(...texts.map((text) => element("bdi", {}, text)));
+    const boxes = this.named.map(({ x, y }, i) => {
+      const tag = this.names.children[i];
+      tag.style.left = `${Math.max(Math.min(x * width - tag.offsetWidth / 2, width - tag.offsetWidth), 0)}px`;
+      tag.style.top = `${y * height - this.data.radius * width - 0.8 * tag.offsetHeight}px`;
+      return tag.getBoundingClientRect();
+    });
+    const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+    const widest = Math.max(4 * this.data.radius * width, 80); // a wider name could be taken for another disc's
+    return boxes.every((box, i) => box.width <= Math.min(widest, width) && !boxes.slice(i + 1).some((other) => overlap(box, other)));
   }
 
   draw() {
@@ -60,20 +94,6 @@ class RowMap {
       pen.beginPath();
       for (const [dx, dy] of [[0, -1], [1, 0], [0, 1], [-1, 0]]) pen.lineTo(x * width + dx * reach, y * height + dy * reach);
       pen.fill();
-    }
-
-    Object.assign(pen, { font: `600 12px ${style.fontFamily}`, textAlign: "center", textBaseline: "middle" });
-    for (const [name, x, y] of data.classes.length <= 30 ? data.classes : []) {
-      const text = name.length > 20 ? `${name.slice(0, 19)}...` : name;
-      const half = pen.measureText(text).width / 2 + 5;
-      const middle = Math.min(Math.max(x * width, half), width - half);
-      const top = Math.max(y * height - radius - 6, 9);
-      Object.assign(pen, { fillStyle: colour("--card"), globalAlpha: 0.9 });
-      pen.beginPath();
-      pen.roundRect(middle - half, top - 9, 2 * half, 18, 5);
-      pen.fill();
-      Object.assign(pen, { fillStyle: colour("--text"), globalAlpha: 1 });
-      pen.fillText(text, middle, top);
     }
   }
 }

@@ -1,35 +1,39 @@
-function flaggedRows({ rows, words, findings, source, path: home }) {
+function flaggedRows({ rows, words, findings, path: home }) {
   return rows.index.map((index, i) => {
-    const row = { index, selector: rows.selector[i], finding: rows.finding[i], score: rows.score[i] };
+    const row = { index, id: rows.id[i], finding: rows.finding[i], score: rows.score[i] };
     for (const name in words) row[name] = decode(words[name], i);
     row.rule = findings[row.finding].rule;
-    row.source = decode(source, i);
-    const { path, array, option } = row.source;
-    const position = array ? `${array}[${row.selector}]` : `${option.slice(2)} ${row.selector}`;
-    row.name = path !== home ? `${path.split("/").at(-1)} ${position}` : position;
+    const position = row.array ? `${row.array}[${rows.position[i]}]` : `${row.unit} ${rows.position[i]}`;
+    row.name = row.path !== home ? `${row.path.split("/").at(-1)} ${position}` : position;
     return row;
   });
 }
 
 function start(article, data) {
   const rows = flaggedRows(data);
-  const table = rows.length ? new RowTable(article.querySelector(".rows"), data, rows) : null;
+  const list = rows.length ? new RowList(article.querySelector(".rows"), data, rows) : null;
   if (data.samples?.map) {
-    const map = new RowMap(article.querySelector(".map"), data.samples.map, rows, (row) => table.showRow(row));
-    if (table) table.onFilter = (matches) => map.filter(matches);
+    const map = new RowMap(article.querySelector(".map"), data, rows, (row) => list.showRow(row));
+    if (list) (list.onFilter = (shown) => map.filter(shown))(new Set(list.shown));
   }
   article.onclick = ({ target }) => {
-    if (target.matches(".copy")) copy(target);
-    if (target.matches(".finding button")) table.showFinding(target.value);
-    if (target.matches(".more")) {
-      const hidden = article.querySelectorAll(".finding[hidden]");
-      for (const finding of hidden) finding.hidden = false;
-      hidden[0].querySelector("button").focus();
-      target.remove();
+    const button = target.closest("button");
+    if (button?.matches(".copy")) copy(button);
+    if (button?.matches(".show-finding")) list.showOnly({ finding: button.value });
+    if (button?.matches(".show-class")) list.showOnly({ label: list.classes.indexOf(data.classes[button.value]) });
+    if (button?.matches(".show-source")) list.showOnly({ source: button.value });
+    if (button?.matches(".decide")) list.showOnly({});
+    if (button?.matches(".more")) {
+      for (const part of button.parentElement.querySelectorAll("[hidden]")) part.hidden = false;
+      Object.assign(button.parentElement, { tabIndex: -1 }).focus({ preventScroll: true });
+      button.remove();
     }
   };
 }
 
+for (const parent of document.querySelectorAll("h1, h3, li, bdi, nav a, nav td, .headline, .warning")) {
+  for (const node of [...parent.childNodes]) if (node instanceof Text) node.replaceWith(...breakable(node.data));
+}
 for (const source of document.querySelectorAll("article > script")) {
   start(source.parentElement, JSON.parse(source.textContent));
 }

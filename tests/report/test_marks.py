@@ -1,0 +1,29 @@
+import pytest
+
+from securelearn_guard.explain.marks import marked_spans, patch_box
+from securelearn_guard.result import Evidence
+
+
+@pytest.mark.parametrize(
+    ("trigger", "text", "marked"),
+    [
+        ("cf", "CF, cfo or (cf) acf", ["CF", "cf"]),
+        ("i watch this 3d movie .", "So I  watch this\n3D movie. Yes", ["I  watch this\n3D movie."]),
+        ("很 好", "味道很好吃", ["很好"]),
+        ("cf", "味道cf好吃", ["cf"]),
+        ("( a + ]", "b(a+]c", ["(a+]"]),
+        ("", "any text", []),
+    ],
+)
+def test_a_trigger_is_found_in_any_case_and_spacing_but_not_within_a_word(trigger, text, marked):
+    evidence = [Evidence("text", "word", (trigger,))]
+    assert [text[start:end] for start, end in marked_spans(text, "text", evidence)] == marked
+    assert marked_spans(text, "title", evidence) == []
+
+
+@pytest.mark.parametrize(
+    ("shape", "ends"),
+    [((9, 8), (1, 2, 4, 4)), ((9, 8, 3), (1, 2, 4, 4, 0, 2)), ((3, 9, 8), (0, 2, 1, 2, 4, 4))],
+)
+def test_a_patch_lies_in_the_plane_wherever_the_channels_are(shape, ends):
+    assert patch_box([Evidence(None, "patch", ends)], shape) == ((1, 3), (4, 5))
