@@ -1,4 +1,5 @@
-const LONG_CELL = 24; // characters, from which a cell is shown as a paragraph
+// In characters: a long cell wraps, and a longer one is set apart as a paragraph.
+const [LONG_CELL, PARAGRAPH] = [24, 90];
 const PREVIEW_CELL = 240;
 const BEFORE_MARK = 50;
 
@@ -64,7 +65,7 @@ class Details {
 
   /** The row's long cells, in full. */
   texts(row) {
-    return this.columns(row).filter(({ cell }) => cell.length > LONG_CELL).map(({ name, cell, spans }) => {
+    return this.columns(row).filter(({ cell }) => cell.length > PARAGRAPH).map(({ name, cell, spans }) => {
       const text = element("blockquote", { dir: "auto", tabIndex: 0 }, ...marked(cell, spans));
       requestAnimationFrame(() => (text.scrollTop = (text.querySelector("mark")?.offsetTop ?? 0) - text.clientHeight / 2));
       return element("figure", { className: "text" }, element("figcaption", { className: "note" }, name), text);
@@ -85,15 +86,16 @@ class Details {
     const body = shown.map(({ set, i, place, label }, rank) => {
       const cells = columns.map(({ column, spans }) => {
         const cell = decode(set.cells[column], i);
-        if (cell.length <= LONG_CELL) return element("td", {}, ...marked(cell, rank ? [] : spans));
-        return element("td", { className: "long", dir: "auto" }, rank ? cell : muted("as above"));
+        const text = !rank && cell.length > PARAGRAPH ? [muted("as above")] : marked(cell, rank ? [] : spans);
+        return element("td", { className: cell.length > LONG_CELL ? "long" : "", dir: "auto" }, ...text);
       });
       return element("tr", { className: rank ? "" : "self" },
         element("td", { className: rank ? "muted" : "" }, rank ? place : "this row"),
         element("td", { className: "label" }, labelText(label)),
         ...cells);
     });
-    const table = element("table", {}, element("thead", {}, head), element("tbody", {}, ...body));
+    const isOneText = columns.length === 1 && columns[0].cell.length > LONG_CELL;
+    const table = element("table", { className: isOneText ? "one-text" : "" }, element("thead", {}, head), element("tbody", {}, ...body));
     return element("div", { className: "scroll", tabIndex: 0 }, table);
   }
 }

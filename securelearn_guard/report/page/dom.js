@@ -6,9 +6,14 @@ const UNPRINTABLE = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2
 /** The text with control characters spelt out, so that none can reverse or hide what follows it. */
 const visible = (text) => text.replace(UNPRINTABLE, (it) => `\\u${it.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
-/** The text in pieces, such that a long_name or a LongName wraps between its words. */
+const WORD_ENDS = /(?<=\S{3}[_/.|])(?=\p{L})|(?<=\p{Ll}{2})(?=\p{Lu})/gu;
+
+/** The text in pieces, such that a_name_as_long_as_this, or AnotherLikeIt, wraps between its words. */
 const breakable = (text) =>
-  text.split(/(?<=\S{3}[_/.|])(?=\p{L})|(?<=\p{Ll}{2})(?=\p{Lu})/u).flatMap((piece, i) => (i ? [document.createElement("wbr"), piece] : piece));
+  visible(text)
+    .replace(/\S{13,}/g, (name) => name.replace(WORD_ENDS, "\0"))
+    .split("\0")
+    .flatMap((piece, i) => (i ? [document.createElement("wbr"), piece] : piece));
 
 /** Strings among the children become text nodes, so a user's text is never parsed as markup. */
 function element(tag, properties, ...children) {

@@ -30,7 +30,7 @@ class SheetPanel {
     const rows = choices.decided().sort((a, b) => a.index - b.index);
     const sheet = asSheet(rows, choices, new Map(data.sheetLabels));
     // A browser renames a second download of one name, and the command would then apply the first.
-    const name = `${data.path.split("/").filter(Boolean).at(-1).replace(/\W+/g, "-")}.sheet-${checksum(sheet)}.csv`.replace(/^\W+/, "");
+    const name = `${data.path.split("/").filter(Boolean).at(-1).split(".")[0].replace(/\W+/g, "-")}.sheet-${checksum(sheet)}.csv`.replace(/^\W+/, "");
     const href = URL.createObjectURL(new Blob([sheet], { type: "text/csv" }));
     element("a", { href, download: name }).click();
 
