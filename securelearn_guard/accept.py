@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, combinations, islice, permutations
 from typing import NamedTuple, Self
@@ -9,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from securelearn_guard.arrays import Hashes, Ints, Mask
+from securelearn_guard.arrow import from_strings
 from securelearn_guard.diff import digests_v1
 from securelearn_guard.diff.change import Change
 from securelearn_guard.diff.compare import DiffView
@@ -16,15 +18,36 @@ from securelearn_guard.diff.digests_v1 import Recomputed, among, short_hash, tag
 from securelearn_guard.diff.hashing import canonical, fingerprint, hash_columns
 from securelearn_guard.diff.shards import Shard, fingerprint_in
 from securelearn_guard.diff.view import View, decode, is_array
-from securelearn_guard.formats.table import Table, normalize_label
+from securelearn_guard.formats.table import DictColumn, Table, normalize_label
 from securelearn_guard.review import Review, ShardLike
 from securelearn_guard.sources.job import Job
 
 
-def digests(review: Review, indexes: Ints) -> Iterator[tuple[ShardLike, Ints, str, list[str]]]:
-    """The digests of these ascending rows. For each shard: its rows, its columns' digest, and theirs."""
+def digests(
+    review: Review, indexes: Ints, new_labels: Mapping[int, str]
+) -> Iterator[tuple[ShardLike, Ints, str, list[str]]]:
+    """The digests of these ascending rows. For each shard: its rows, its columns' digest, and theirs.
+
+    `new_labels` has the labels that some of them are about to get.
+    """
     for shard, rows in _by_shard(review, indexes):
-        yield shard, rows, *digest_rows(shard.table(), rows - shard.start, review.job.settings.key)
+        table = shard.table()
+        if labels := {row - shard.start: new_labels[row] for row in rows.tolist() if row in new_labels}:
+            table = replace(table, labels=_relabelled(table.labels, labels))
+        yield shard, rows, *digest_rows(table, rows - shard.start, review.job.settings.key)
+
+
+def _relabelled(column: DictColumn, labels: Mapping[int, str]) -> DictColumn:
+    spellings = dict.fromkeys([*column.values.to_pylist(), *labels.values()])
+    positions, codes = {name: at for at, name in enumerate(spellings)}, column.codes.astype(int)
+    codes[list(labels)] = [positions[label] for label in labels.values()]
+    return DictColumn(codes, from_strings(spellings))
+
+
+def columns_of(digest: str) -> str | None:
+    """The name that the digests of rows share with the digest of their columns."""
+    row, columns = ROW.fullmatch(digest), COLUMNS.fullmatch(digest)
+    return row[3] if row else columns[1] if columns else None
 
 
 def accepted_rows(job: Job, view: DiffView) -> Mask:

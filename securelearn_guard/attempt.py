@@ -34,6 +34,10 @@ def _review(job: Job, scheduler: str | None, progress: Callable[[str], None] | N
     from securelearn_guard.pipeline import review
 
     done = review(job, scheduler, progress)
+    if job.spot_checks:
+        from securelearn_guard.spot_check import with_spot_checks
+
+        done = with_spot_checks(done)
     if done.result.verdict != "fail" or not job.sign_offs:
         return done
     from securelearn_guard.signoff import apply_sign_off

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from securelearn_guard.config.settings import Settings
+from securelearn_guard.phrases import counted, percent
 
 # "held_out" and "spared" rows are flagged but left as they are; a spared row's class would have been erased.
 Action = Literal["relabelled", "restored", "dropped", "held_out", "spared", "fort"]
@@ -122,6 +123,24 @@ class SourceResult:
 
 
 @dataclass(frozen=True)
+class SpotCheckResult:
+    """The share of false labels among the unverified rows under review, by a verified sample."""
+
+    rows: int  # of the sample
+    at: str
+    estimated_fdr: float
+    interval: tuple[float, float]  # 90%, whatever the noise
+    fails: bool
+
+    def sentence(self, max_fdr: float) -> str:
+        low, high = map(percent, self.interval)
+        return (
+            f"about {percent(self.estimated_fdr)} of the unverified labels are false, by a spot check of "
+            f"{counted(self.rows, 'row')} (90% interval {low} to {high}, max_fdr {max_fdr:g})"
+        )
+
+
+@dataclass(frozen=True)
 class FileResult:
     """The result of checking one data set."""
 
@@ -143,6 +162,7 @@ class FileResult:
     warnings: tuple[Notice, ...] = ()
     findings: tuple[Finding, ...] = ()  # largest first; a row is in at most one
     sources: tuple[SourceResult, ...] = ()  # worst first; only if the policy names a `source`
+    spot_check: SpotCheckResult | None = None
     reading: Mapping[str, str] = field(default_factory=dict)  # how the file was read, and what was left out
     outputs: Mapping[str, str] = field(default_factory=dict)  # "sanitized", "manifest", "report" -> path
     signed_off: str | None = None  # the reason given to `accept --change`, if it passes only by that

@@ -26,7 +26,7 @@ TREES = {
 LAYERS = """
     errors phrases progress threads files cache arrays arrow config result runner sources formats diff
     features learn noise
-    rules verdict review accept explain findings pipeline signoff attempt repair history discover
+    rules verdict review accept explain findings pipeline signoff spot_check attempt repair history discover
     report evaluate github api cli __init__ __main__
 """.split()  # noqa: SIM905
 EXCEPTIONS = {

@@ -1,11 +1,13 @@
 """`accept`: record rows that someone has verified, or sign off a whole change."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import getpass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import click
 
@@ -31,6 +33,29 @@ if TYPE_CHECKING:
 ATTRIBUTES = ".gitattributes"
 LOCK = "accepted.lock"  # in the output folder, which git ignores
 
+by_option = click.option("--by", metavar="NAME", help="Who verified it.  [default: git's user.name]")
+
+
+class Stamp(NamedTuple):
+    """Why, by whom and when an entry was made, for those who review the file."""
+
+    reason: str
+    by: str | None
+    at: str
+
+    @classmethod
+    def now(cls, reason: str, by: str | None, versions: Versions) -> Self:
+        git = versions.disk.git
+        by = by or (git.answer("config", "user.name") if git else None) or _login()
+        return cls(reason, by, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}")
+
+
+def _login() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return None
+
 
 @click.command(
     "accept",
@@ -50,6 +75,7 @@ LOCK = "accepted.lock"  # in the output folder, which git ignores
 @click.option(
     "--reason", required=True, metavar="TEXT", help="How you know that the rows or change are right."
 )
+@by_option
 @shared_options
 @stored_options
 def command(
@@ -61,6 +87,7 @@ def command(
     flagged: bool,
     change: bool,
     reason: str,
+    by: str | None,
     options: Options,
 ) -> None:
     """Record rows that you have verified, or sign off a change.
@@ -76,8 +103,9 @@ def command(
             f"--reason must say how you know that {'it is' if change else 'they are'} right"
         )
     versions = Versions(options.request, enclosing_disk(file))
+    stamp = Stamp.now(reason, by, versions)
     if change:
-        return _sign_off(replace(options.request, files=(file,)), reason, versions)
+        return _sign_off(replace(options.request, files=(file,)), stamp, versions)
     from securelearn_guard.review import locate
 
     with progress() as tell:
@@ -86,7 +114,7 @@ def command(
     if not indexes:
         hint = " To let the change in as a whole, pass --change." if review.result.verdict == "fail" else ""
         return say(f"Nothing to accept: no row is flagged.{hint}")
-    if not (new := _record(versions, partial(_row_entries, review, indexes, reason, versions))):
+    if not (new := _record(versions, partial(row_entries, review, indexes, stamp, versions))):
         return say("Nothing to accept: those rows are accepted already.")
     count = sum(entry.kind != COLUMNS for entry in new)
     say(f"Accepted {counted(count, 'row')} in {versions.shown(ACCEPTED_FILE)}.")
@@ -97,26 +125,50 @@ def _flagged(review: "Review") -> list[int]:
     return [flag.place.index for flag in review.result.flags if review.job.focus in (None, flag.place.path)]
 
 
-def _row_entries(
-    review: "Review", indexes: list[int], reason: str, versions: Versions, known: list[Accepted]
+def row_entries(
+    review: "Review",
+    indexes: list[int],
+    stamp: Stamp,
+    versions: Versions,
+    known: list[Accepted],
+    new_labels: Mapping[int, str] | None = None,
 ) -> list[Accepted]:
-    """An entry for each row that is not accepted yet, and one for the columns of each file that has some."""
+    """An entry for each row that is not accepted yet, and one for the columns of each file that has some.
+
+    A row of `new_labels` is accepted with that label, which it is about to get.
+    """
     import numpy as np
 
     from securelearn_guard.accept import accepted_among, digests
 
+    if not indexes:
+        return []
     shards, rows = {versions.inside(shard.path) for shard in review.job.shards}, np.array(indexes)
-    rows = rows[~accepted_among(review, rows, frozenset(it.digest for it in known if it.path in shards))]
+    new_labels, stored = new_labels or {}, frozenset(it.digest for it in known if it.path in shards)
+    rows = rows[~accepted_among(review, rows, stored) | np.isin(rows, list(new_labels))]
+    keys = {place.index: place.key for place in review.current.places(rows)} if len(rows) else {}
     names, entries = (*review.change.classes, ""), []
-    for shard, part, columns, found in digests(review, rows):
+    for shard, part, columns, found in digests(review, rows, new_labels):
         path = versions.inside(shard.source.path)
         entries.append(Accepted(columns, path, kind=COLUMNS))
-        labels = review.change.labels[part]
-        entries += [Accepted(it, path, names[label], reason) for it, label in zip(found, labels, strict=True)]
+        for digest, row in zip(found, part.tolist(), strict=True):
+            label = names[review.change.labels[row]]
+            entry = Accepted(digest, path, new_labels.get(row, label), stamp.reason)
+            was = label if row in new_labels else None
+            entries.append(entry.with_fields(by=stamp.by, at=stamp.at, key=keys[row], was=was))
     return entries
 
 
-def _sign_off(request: Request, reason: str, versions: Versions) -> None:
+def without(known: list[Accepted], unwanted: set[Accepted]) -> set[Accepted]:
+    """The other entries, with the columns that their rows still need."""
+    from securelearn_guard.accept import columns_of
+
+    kept = set(known) - unwanted
+    needed = {(it.path, columns_of(it.digest)) for it in kept}
+    return kept | {it for it in known if it.kind == COLUMNS and (it.path, columns_of(it.digest)) in needed}
+
+
+def _sign_off(request: Request, stamp: Stamp, versions: Versions) -> None:
     from securelearn_guard.signoff import change_digest
 
     job = _change_job(request, versions)
@@ -129,7 +181,8 @@ def _sign_off(request: Request, reason: str, versions: Versions) -> None:
 
     def entries(known: list[Accepted]) -> list[Accepted]:
         is_known = any((it.digest, it.path) == (digest, path) for it in known)
-        return [Accepted(digest, path, reason=reason, kind=CHANGE)] if digest and not is_known else []
+        entry = Accepted(digest or "", path, reason=stamp.reason, kind=CHANGE)
+        return [entry.with_fields(by=stamp.by, at=stamp.at)] if digest and not is_known else []
 
     if not _record(versions, entries):
         return say("Nothing to sign off: this change is signed off already.")
@@ -157,27 +210,34 @@ def _change_job(request: Request, versions: Versions) -> Job:
 
 def _record(versions: Versions, new_entries: Callable[[list[Accepted]], list[Accepted]]) -> list[Accepted]:
     """Add to the file what `new_entries` finds missing from it, and return that."""
-    disk = versions.disk
-    with _locked(disk.root):
-        known = parse_accepted(disk.read(ACCEPTED_FILE) or b"", versions.shown(ACCEPTED_FILE))
+    with accepted_file(versions) as known:
         if new := new_entries(known):
-            write_atomically(disk.root / ACCEPTED_FILE, format_accepted([*known, *new]))
+            write_atomically(versions.disk.root / ACCEPTED_FILE, format_accepted([*known, *new]))
     return new
 
 
-def _locked(root: Path) -> AbstractContextManager[object]:
-    """Runs take turns to read and rewrite the file of accepted rows, or one would undo another."""
+@contextmanager
+def accepted_file(versions: Versions) -> Iterator[list[Accepted]]:
+    """The file's entries. Runs take turns to read and rewrite it, or one would undo another."""
     from filelock import FileLock
 
-    folder = OutputFolder(None, root=root)
+    folder = OutputFolder(None, root=versions.disk.root)
     folder.create()
-    return FileLock(folder.path / LOCK)
+    with FileLock(folder.path / LOCK):
+        yield parse_accepted(versions.disk.read(ACCEPTED_FILE) or b"", versions.shown(ACCEPTED_FILE))
 
 
 def _ask_to_commit(versions: Versions) -> None:
-    if versions.disk.git:
-        written = [ACCEPTED_FILE, *([ATTRIBUTES] if _merge_by_union(versions.disk.root / ATTRIBUTES) else [])]
-        say(f"Commit it with the data: {shell(['git', 'add', *map(versions.shown, written)])}")
+    if written := files_to_commit(versions):
+        say(f"Commit it with the data: {shell(['git', 'add', *written])}")
+
+
+def files_to_commit(versions: Versions) -> list[str]:
+    """The file of accepted rows, and git's attributes if they had to be told of it. None outside git."""
+    if not versions.disk.git:
+        return []
+    written = [ACCEPTED_FILE, *([ATTRIBUTES] if _merge_by_union(versions.disk.root / ATTRIBUTES) else [])]
+    return list(map(versions.shown, written))
 
 
 def _merge_by_union(attributes: Path) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from securelearn_guard.attempt import attempt
-from securelearn_guard.cli.console import Exit, complain, exit_code, progress, show, wants_colour
+from securelearn_guard.cli.console import Exit, complain, exit_code, is_watched, progress, show, wants_colour
 from securelearn_guard.cli.options import (
     DATA_PATH,
     Function,
@@ -102,14 +102,16 @@ def run_gate(options: Options, gate: Gate, program: str = Context.program, if_id
     _refuse_clashes([target for _, target in gate.reports if target], inputs)
     words = options.words_for(planned.jobs) + shard_words(planned.jobs, options.request)
     context = Context(program=program, options=words)
-    results, html_data = check_jobs(planned.jobs, gate, inputs, context)
+    texts: dict[str, dict[int, str]] = {}
+    is_read = gate.format == "text" and not gate.output and is_watched()
+    results, html_data = check_jobs(planned.jobs, gate, inputs, context, texts if is_read else None)
     context = replace(context, html_data=html_data)
     for format, target in gate.reports:
         if target:
             report = render(format, results, context).encode(errors="backslashreplace")
             write_atomically(target, report, Readers(data) if data else None)
         else:
-            show(render(format, results, replace(context, colour=wants_colour())))
+            show(render(format, results, replace(context, colour=wants_colour(), texts=texts)))
     complain(
         *planned.notes, *left_alone(planned.jobs, results), *([if_idle] if if_idle and not results else [])
     )
@@ -151,9 +153,16 @@ def _holds_data(file: Path) -> bool:
 
 
 def check_jobs(
-    jobs: Sequence[Job], gate: Gate, inputs: Sequence[Path] = (), context: Context | None = None
+    jobs: Sequence[Job],
+    gate: Gate,
+    inputs: Sequence[Path] = (),
+    context: Context | None = None,
+    texts: dict[str, dict[int, str]] | None = None,
 ) -> tuple[list[FileResult], dict[str, "HtmlData"]]:
-    """A result for each job that is training data and, if a report is HTML, what that shows of it."""
+    """A result for each job that is training data and, if a report is HTML, what that shows of it.
+
+    `texts`, if given, is filled for `Context.texts`.
+    """
     results: list[FileResult] = []
     html_data: dict[str, HtmlData] = {}
     context = replace(context or Context(), html_data=html_data)
@@ -164,6 +173,8 @@ def check_jobs(
                     review = replace(review, result=_remarked(review.result, job))
                     tell(f"reporting on {job.path}")
                     html_data |= _html_data(review, gate)
+                    if texts is not None:
+                        texts[review.result.path] = _texts(review)
                     # A repair would only undo a change that may be honest.
                     when = "never" if review.result.needs_sign_off else gate.emit
                     results.append(emit(review, when, gate.emit_dir, inputs, context))
@@ -178,6 +189,15 @@ def _html_data(review: "Review", gate: Gate) -> dict[str, "HtmlData"]:
     from securelearn_guard.explain.rows import gather_html_data
 
     return {review.result.path: gather_html_data(review)}
+
+
+def _texts(review: "Review") -> dict[int, str]:
+    import numpy as np
+
+    from securelearn_guard.explain.cells import excerpts
+    from securelearn_guard.report.text import rows_shown
+
+    return excerpts(review.aligned, np.array(rows_shown(review.result), int))
 
 
 def _remarked(result: FileResult, job: Job) -> FileResult:

@@ -58,6 +58,11 @@ def show(report: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def is_watched() -> bool:
+    """Whether standard output is a person's terminal, and no log. Some CI services give their jobs one."""
+    return sys.stdout.isatty() and not any(map(os.environ.get, ("CI", "TF_BUILD", "JENKINS_URL")))
+
+
 def wants_colour() -> bool:
     """Whether standard output should get colour."""
     if os.environ.get("NO_COLOR"):

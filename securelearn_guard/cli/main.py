@@ -16,6 +16,7 @@ COMMANDS = {
     "check": "Check data sets, and fail if they break the policy.",
     "explain": "Show why a row was flagged.",
     "suspects": "List the most doubtful rows, or draw a spot check.",
+    "apply": "Relabel, drop and accept rows as a filled sheet says.",
     "accept": "Record rows that you have verified, or sign off a change.",
     "sanitize": "Write a repaired copy of a data set.",
     "init": "Set up the policy, the hook and the workflow.",

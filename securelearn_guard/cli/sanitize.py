@@ -84,7 +84,7 @@ def command(
 
     at_most_one(output=output, in_place=in_place)
     if undo:
-        return _undo(file, undo, output, in_place)
+        return undo_repair(file, undo, output, in_place)
     job = options.job(file)
     if not job.shards:
         raise InputError(f"{file} has been deleted, so there is nothing to sanitize")
@@ -108,14 +108,21 @@ def command(
 
 
 def _after_mending(job: Job, manifest: str) -> dict[str, list[str]]:
-    path, steps = job.focus or job.path, {}
-    file = f"./{path}" if path.startswith("-") else path
+    undo = [Context.program, "sanitize", _as_argument(job), "--undo", manifest, "--in-place"]
+    return stage_step(job) | {"undo this": undo}
+
+
+def stage_step(job: Job) -> dict[str, list[str]]:
+    """The purpose and words of the command that records edited data in git or DVC, if either has it."""
     if any(source.store == "dvc" for source in job.trusted or ()):
-        steps["record the mended data"] = ["dvc", "add", file]
-    elif enclosing_disk(path).git:
-        steps["stage the mended data"] = ["git", "add", file]
-    steps["undo this"] = [Context.program, "sanitize", file, "--undo", manifest, "--in-place"]
-    return steps
+        return {"record the mended data": ["dvc", "add", _as_argument(job)]}
+    is_in_git = enclosing_disk(job.focus or job.path).git
+    return {"stage the mended data": ["git", "add", _as_argument(job)]} if is_in_git else {}
+
+
+def _as_argument(job: Job) -> str:
+    path = job.focus or job.path
+    return f"./{path}" if path.startswith("-") else path
 
 
 def _counted(copies: Iterable[Sanitized], counts: RepairCounts) -> Iterator[Sanitized]:
@@ -125,7 +132,8 @@ def _counted(copies: Iterable[Sanitized], counts: RepairCounts) -> Iterator[Sani
         del copy  # before the next is made
 
 
-def _undo(file: str, manifest: Path, output: Path | None, in_place: bool) -> None:
+def undo_repair(file: str, manifest: Path, output: Path | None, in_place: bool) -> None:
+    """Rebuild the input that a manifest describes, and say so."""
     from securelearn_guard.repair.sanitize import rebuild
 
     if not (output or in_place):
@@ -213,10 +221,16 @@ def write_to_file(review: Review, copy: Sanitized, target: Path, context: Contex
     return {kind: path.as_posix() for kind, path in paths.items()}
 
 
-def write_in_place(review: Review, copies: Iterable[Sanitized], folder: OutputFolder) -> Outputs:
+def write_in_place(
+    review: Review,
+    copies: Iterable[Sanitized],
+    folder: OutputFolder,
+    also: Callable[[Transaction, Path | None], None] = lambda *_: None,
+) -> Outputs:
     """Mend every shard or none. The manifest that is returned undoes them all.
 
     Each manifest is named for the content that it rebuilds, so no later run replaces or removes it.
+    `also` is given that manifest, if there is one, and may write more files with the rest.
     """
     job = review.job
     manifests: dict[str, Path] = {}
@@ -233,6 +247,7 @@ def write_in_place(review: Review, copies: Iterable[Sanitized], folder: OutputFo
                 transaction.write(Path(copy.path), copy.content, in_place=True)
             del copy  # before the next is made
         if not manifests:
+            also(transaction, None)
             return {}
         if job.focus or len(job.shards) == 1:
             (undo,) = manifests.values()
@@ -240,6 +255,7 @@ def write_in_place(review: Review, copies: Iterable[Sanitized], folder: OutputFo
             content = _manifest_list(job.path, manifests, folder.path)
             undo = folder.path / f"shards.{sha256(content)[:16]}{ENDINGS['manifest']}"
             transaction.write(undo, content)
+        also(transaction, undo)
         for path, input_hash in hashes.items():
             _refuse_changed(Path(path), input_hash)  # while later shards were mended
     folder.sweep([source for source in job.shards if source.path in manifests])

@@ -7,14 +7,16 @@ of both. Fields and kinds of entry that this release does not know are kept as t
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
 from securelearn_guard.errors import PolicyError
+from securelearn_guard.files import sha256
 
 VERSION = 2
-# The kinds of entry: a verified row, the columns that some rows had then, and a change that was signed off.
-ROW, COLUMNS, CHANGE = "row", "columns", "change"
+# The kinds of entry: a verified row, the columns that some rows had then, a change that was signed off, and
+# what a spot check found.
+ROW, COLUMNS, CHANGE, SPOT_CHECK = "row", "columns", "change", "spot_check"
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,34 @@ class Accepted:
     label: str | None = None  # of a row
     reason: str | None = None  # for a row or a change
     kind: str = ROW
-    extra: str = "{}"  # any other fields, as a JSON object
+    extra: str = "{}"  # any other fields, such as who made the entry and when, as a JSON object
+
+    def with_fields(self, **fields: Any) -> Self:
+        """With these as its other fields, less those that are None."""
+        given = {name: value for name, value in fields.items() if value is not None}
+        return replace(self, extra=json.dumps(given, sort_keys=True))
+
+
+@dataclass(frozen=True)
+class SpotCheck:
+    """What a spot check says of the rows that it was drawn from."""
+
+    at: str
+    answered: int
+    rows: int
+    false_labels: tuple[float, ...]  # among those that nobody has verified; a count for each field of `Rate`
+    anchors: tuple[str, ...]  # the ids of some of them
+
+    @classmethod
+    def of(cls, entry: Accepted) -> Self:
+        fields = json.loads(entry.extra)
+        share, low, high, at_least = map(float, fields["false_labels"])
+        counts, anchors = (share, low, high, at_least), tuple(map(str, fields["anchors"]))
+        return cls(str(fields["at"]), int(fields["answered"]), int(fields["rows"]), counts, anchors)
+
+    def entry(self, path: str) -> Accepted:
+        digest = f"{SPOT_CHECK}:{sha256(json.dumps(asdict(self)).encode())[:16]}"
+        return Accepted(digest, path, kind=SPOT_CHECK).with_fields(**asdict(self))
 
 
 def parse_accepted(content: bytes, name: str) -> list[Accepted]:
@@ -57,7 +86,10 @@ def _entry(fields: dict[str, Any]) -> Accepted:
     required = ("digest", "path", "label", "reason") if is_row else ("digest", "path")
     optional = [name for name in ("label", "reason", "kind") if isinstance(fields.get(name), str)]
     known = {name: str(fields.pop(name)) for name in {*required, *optional}}
-    return Accepted(**known, extra=json.dumps(fields, sort_keys=True))
+    entry = Accepted(**known, extra=json.dumps(fields, sort_keys=True))
+    if entry.kind == SPOT_CHECK:
+        SpotCheck.of(entry)  # so that a damaged one is named by its line
+    return entry
 
 
 def _line(entry: Accepted) -> str:

@@ -18,6 +18,17 @@ def cells_of(version: AlignedVersion, rows: Ints) -> dict[str, list[str]]:
     return {name: [column[at] for at in positions.tolist()] for name, column in columns.items()}
 
 
+def excerpts(version: AlignedVersion, rows: Ints) -> dict[int, str]:
+    """Each row's texts on one line; "" if the data has no column of text."""
+    if not len(rows):
+        return {}
+    columns = [decode(column) for column in version.rows(rows).features.texts.values()]
+    return {
+        row: " | ".join(" ".join(text.split()) for column in columns if (text := column[at]))
+        for at, row in enumerate(rows.tolist())
+    }
+
+
 def _cells(shard: Shard, rows: Ints) -> dict[str, list[str]]:
     table = shard.values()
     features, order = table.features, table.reading.columns

@@ -33,7 +33,8 @@ def without_cells(result: FileResult, job: Job) -> FileResult:
         for it in result.warnings
     )
     error = result.error and _unquoted(result.error, label)
-    return replace(result, findings=tuple(map(_bare, result.findings)), warnings=warnings, error=error)
+    findings = tuple(_bare(finding, result.settings.show_keys) for finding in result.findings)
+    return replace(result, findings=findings, warnings=warnings, error=error)
 
 
 def _unquoted(error: str, label: str | None) -> str:
@@ -42,7 +43,9 @@ def _unquoted(error: str, label: str | None) -> str:
     return re.sub(r'"(?:[^"\\]|\\.)*"', lambda found: found[0] if found[0] == own else '"..."', error)
 
 
-def _bare(finding: Finding) -> Finding:
+def _bare(finding: Finding, show_keys: bool) -> Finding:
+    if show_keys:
+        return replace(finding, evidence=())
     flags = tuple(replace(flag, place=replace(flag.place, key=None)) for flag in finding.flags)
     return replace(finding, evidence=(), flags=flags)
 

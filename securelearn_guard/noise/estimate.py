@@ -65,6 +65,10 @@ def estimate_false_labels(
     rates, p_mislabelled = {}, np.zeros(len(labels), np.float32)
     for kind, rows in kinds.items():
         rates[kind], p_mislabelled[rows] = estimate(scores.odds(rows), weights[rows], training_rows, True)
+    if accepted.any():
+        # Flags go by the rate with the accepted rows in, or accepting some would clear others unseen.
+        unaccepted = estimate_false_labels(scorer, scores, change, np.zeros_like(accepted), policy)
+        p_mislabelled = np.where(is_counted, unaccepted.p_mislabelled, 0)
     rates["relabelled"] = net_rate(rates["relabelled"])
     whole = pooled(list(rates.values()), [float(weights[rows].sum()) for rows in kinds.values()])
 

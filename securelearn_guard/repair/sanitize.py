@@ -50,6 +50,13 @@ def sanitize(review: Review, fort: bool = True) -> Iterator[Sanitized]:
     return review.run(work, _tasks(review, plan.repairs, fort))
 
 
+def make_repairs(review: Review, repairs: RowRepairs, labels: tuple[str, ...]) -> Iterator[Sanitized]:
+    """As `sanitize`, with repairs that a person chose. Their `labels` are positions in these."""
+    tasks = (replace(task, classes=labels) for task in _tasks(review, repairs, fort=False))
+    work = partial(_sanitize_shard, describe_check(review, plan_repair(review)))
+    return review.run(work, (task for task in tasks if len(task.repairs.rows)))
+
+
 def rebuild(copy: Source, manifest: Source) -> tuple[bytes, bool]:
     """The input that a copy was made from, and whether it has the same bytes as well as the same values."""
     record, content = read_manifest(manifest.load(), manifest.path), copy.load()

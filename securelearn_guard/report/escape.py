@@ -23,7 +23,7 @@ _AUTOLINK = re.compile(r"[@#](?=\\?\w)|:(?=[/\w+-])|\bwww(?=\.)|\bGH(?=-\d)", re
 _FORMULA = re.compile(r"(?![-+][\d.]+(?:[eE][-+]?\d+)?\Z)[\s\0]*[-+=@\uff0b\uff0d\uff1d\uff20]")
 # What it may turn into a number, date or time and save otherwise, such as 007, 1.10, 3-4 or MARCH1.
 _CONVERTED = re.compile(
-    r"(?!-?(?:0|[1-9]\d{0,10})(?:\.\d*[1-9])?\Z)"
+    r"(?!-?(?:0|[1-9]\d{0,10})\Z)"
     r"(?:\W*\d|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d|')",
     re.IGNORECASE,
 )

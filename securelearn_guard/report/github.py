@@ -52,7 +52,12 @@ def _of(result: FileResult) -> Iterator[Annotation]:
         places = tuple(flag.place for flag in finding.flags)
         path = places[0].path
         rows = wording.positions(finding.flags, path, 10)
-        sentences = (finding.summary, *wording.evidence_lines(finding), rows)
+        sentences = (
+            finding.summary,
+            *wording.evidence_lines(finding),
+            rows,
+            *wording.key_lines(result, finding),
+        )
         yield Annotation(_level(result, finding), finding.rule, path, sentences, places)
     for warning in result.warnings:
         yield Annotation("warning", warning.rule, result.path, (warning.message,))

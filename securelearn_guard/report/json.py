@@ -64,6 +64,7 @@ def file_entry(result: FileResult) -> dict[str, Any]:
         "warnings": [_notice(notice) for notice in result.warnings],
         "findings": [_finding(finding) for finding in result.findings],
         "sources": [asdict(source) for source in result.sources],
+        "spot_check": result.spot_check and asdict(result.spot_check),
         "reading": dict(result.reading),
         "outputs": dict(result.outputs),
         "flagged": [_flag(flag, number) for flag, number in flags],

@@ -34,7 +34,7 @@ def _case(result: FileResult, context: Context) -> Element:
     path = terminal(result.path)
     case = Element("testcase", classname=NAME, name=path, file=path)
     detail = SubElement(case, TAGS[result.verdict])
-    detail.text = text.render([result], replace(context, colour=False))
+    detail.text = text.render([result], replace(context, colour=False, texts={}))
     if result.verdict != "pass":
         detail.set("message", terminal(wording.headline(result)))
     return case

@@ -38,15 +38,16 @@ def _blocks(result: FileResult, context: Context) -> Iterator[str]:
     if sentences:
         yield "\n".join(f"- {sentence}" for sentence in sentences)
     if result.verdict == "fail" and (shown := wording.leading(result, FINDINGS_SHOWN)):
-        rows = [_row(finding, result.path) for finding in shown]
+        rows = [_row(finding, result) for finding in shown]
         yield "\n".join(["| Rule | Finding | Where |", "| --- | --- | --- |", *rows])
         yield wording.totals(result, len(shown))
     yield from (_step(*step) for step in wording.next_steps(result, context))
 
 
-def _row(finding: Finding, home: str) -> str:
+def _row(finding: Finding, result: FileResult) -> str:
     lines = "<br>".join([f"**{_text(finding.summary)}**", *map(_text, wording.evidence_lines(finding))])
-    return f"| {_rule(finding.rule)} | {lines} | {_text(wording.positions(finding.flags, home, 4))} |"
+    where = [wording.positions(finding.flags, result.path, 4), *wording.key_lines(result, finding)]
+    return f"| {_rule(finding.rule)} | {lines} | {'<br>'.join(map(_text, where))} |"
 
 
 def _rule(id: str) -> str:

@@ -14,7 +14,17 @@ from securelearn_guard.config.settings import ACCEPTED_FILE
 from securelearn_guard.phrases import counted, first_of, number, percent, quoted
 from securelearn_guard.report.escape import shell
 from securelearn_guard.report.render import Context
-from securelearn_guard.result import LABEL_FLIP, Evidence, FileResult, Finding, Flag, Notice, Place, Verdict
+from securelearn_guard.result import (
+    LABEL_FLIP,
+    Evidence,
+    FileResult,
+    Finding,
+    Flag,
+    Notice,
+    Place,
+    SpotCheckResult,
+    Verdict,
+)
 
 MIN_SHARE = 0.005  # less would read "about 0%"
 WELL_ABOVE = 2  # times `max_fdr`: a check that cannot detect that share is weak
@@ -23,8 +33,9 @@ WELL_ABOVE = 2  # times `max_fdr`: a check that cannot detect that share is weak
 FEW_FLIPS, BLIND_SHARE = 20, 0.25
 FEW_ROWS = 50  # so many can still be looked at, and accepted, one by one
 REASONS_PER_RULE = 3
-MOVES_SHOWN = 3
 WORST_FIRST: tuple[Verdict, ...] = ("error", "fail", "pass")
+MOVES_SHOWN = KEYS_SHOWN = 3
+SHEET = "sheet.csv"
 
 
 # The verdict
@@ -46,6 +57,8 @@ def headline(result: FileResult) -> str:
         return f"this change is signed off in {ACCEPTED_FILE}"
     if not result.reviewed_rows:
         return "no row to review"
+    if result.spot_check:
+        return _spot_check(result.spot_check, result.settings.policy.max_fdr)
     if not result.judged_rows:
         return "no label was judged"
     (name, value), policy = gated_rate(result), result.settings.policy
@@ -55,6 +68,11 @@ def headline(result: FileResult) -> str:
         return _weak_headline(result)
     is_unsure = value > policy.max_fdr and policy.level(LABEL_FLIP) == "fail"
     return _estimate(result) + (", on too little evidence to fail" if is_unsure else "")
+
+
+def _spot_check(found: SpotCheckResult, max_fdr: float) -> str:
+    unsure = ", on too little evidence to fail" if found.estimated_fdr > max_fdr else ""
+    return found.sentence(max_fdr) + unsure
 
 
 def _weak_headline(result: FileResult) -> str:
@@ -179,6 +197,8 @@ def _estimate(result: FileResult) -> str:
 def _about_estimate(result: FileResult) -> list[str]:
     """What a failed check adds to its reasons about the share of false labels."""
     estimate, sentences = result.estimate, []
+    if found := result.spot_check:
+        return [] if found.fails else [found.sentence(result.settings.policy.max_fdr)]
     if result.settings.method == "paper" or not result.judged_rows:
         return []
     # A reason of the label-flip rule gives the share itself.
@@ -225,6 +245,12 @@ def totals(result: FileResult, shown: int) -> str:
     if result.accepted_rows:
         parts.append(f"{counted(result.accepted_rows, 'accepted row')} not shown")
     return "; ".join(parts)
+
+
+def key_lines(result: FileResult, finding: Finding) -> list[str]:
+    """A sentence on the keys of a finding's worst rows, if the policy lets a log have them."""
+    keys = [quoted(key) for flag in finding.flags[:KEYS_SHOWN] if (key := flag.place.key) is not None]
+    return [f"keys: {first_of(keys, len(finding.flags))}"] if keys and result.settings.show_keys else []
 
 
 def evidence_lines(finding: Finding) -> list[str]:
@@ -310,11 +336,14 @@ def next_steps(result: FileResult, context: Context) -> list[tuple[str, str]]:
     if result.verdict != "fail":
         return []
     steps, has_flags = [], bool(result.findings)
+    if result.spot_check and result.spot_check.fails:
+        return _verifying(result, context, result.spot_check.rows)
     if result.blames_rows:
         if has_flags:
             place = result.findings[0].flags[0].place
             steps += [
-                ("see why a row was flagged", explain(context, place)),
+                ("see why a row was flagged", _on_row(result, context, "explain", place)),
+                ("verify the worst in a sheet", command(context, "suspects", result.path, "--output", SHEET)),
                 *remedies(result, context, place),
             ]
         else:
@@ -327,11 +356,20 @@ def next_steps(result: FileResult, context: Context) -> list[tuple[str, str]]:
     return steps
 
 
+def _verifying(result: FileResult, context: Context, sampled: int) -> list[tuple[str, str]]:
+    """No model could find what a spot check did, so only more verified rows answer it."""
+    wanted = {"verify more rows": ("--top", "200"), "then measure what is left": ("--sample", str(sampled))}
+    return [
+        (purpose, command(context, "suspects", result.path, *rows, "--output", f"{rows[0][2:]}-{SHEET}"))
+        for purpose, rows in wanted.items()
+    ]
+
+
 def remedies(result: FileResult, context: Context, place: Place) -> list[tuple[str, str]]:
     """What to do about the flagged row at `place`: each purpose, and its command."""
     if result.needs_sign_off:
         return next_steps(result, context)
-    accept_row = '{} {} {} --reason "row verified"'.format(within(context, "accept", place), *selector(place))
+    accept_row = _on_row(result, context, "accept", place, "--reason", "row verified")
     accept_all = command(context, "accept", result.path, "--all", "--reason", "rows verified")
     return [
         ("keep a row you verified", accept_row),
@@ -345,9 +383,10 @@ def sign_off(context: Context, result: FileResult, *arguments: str) -> str:
     return command(context, "accept", result.path, *arguments, "--change", "--reason", "change verified")
 
 
-def explain(context: Context, place: Place) -> str:
-    """The command that explains a row."""
-    return "{} {} {}".format(within(context, "explain", place), *selector(place))
+def _on_row(result: FileResult, context: Context, name: str, place: Place, *arguments: str) -> str:
+    """A command on the flagged row at `place`. By its id, it finds that row after an edit, or refuses."""
+    id = next(flag.id for flag in result.flags if flag.place.index == place.index)
+    return command(context, name, place.path, "--id", id, *arguments)
 
 
 def within(context: Context, name: str, place: Place) -> str:

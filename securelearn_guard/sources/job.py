@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from securelearn_guard.config.accepted import SpotCheck
 from securelearn_guard.config.settings import Settings
 
 
@@ -58,6 +59,7 @@ class Job:
     against: str | None = None  # the trusted version's name in reports: "HEAD", "v1.0", "old.csv"
     accepted: frozenset[str] = frozenset()  # digests of the rows that someone has verified
     sign_offs: Mapping[str, str] = field(default_factory=dict)  # the digest of a change -> the reason given
+    spot_checks: tuple[SpotCheck, ...] = ()
     trusted_settings: Settings | None = None  # how to read `trusted`, if its label had another name
     focus: str | None = None  # the shard that the user named, if the data set has others
     held_out: frozenset[str] = frozenset()  # shards that are test data, whatever `settings` says

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from securelearn_guard.config.accepted import CHANGE, Accepted
+from securelearn_guard.config.accepted import CHANGE, SPOT_CHECK, Accepted, SpotCheck
 from securelearn_guard.config.policy_file import Dataset, PathPattern, override, parse_policy
 from securelearn_guard.config.settings import ACCEPTED_FILE, Settings
 from securelearn_guard.errors import InputError, PolicyError, VersionError
@@ -260,8 +260,9 @@ def build_job(group: FileGroup, versions: Versions, effective: EffectivePolicy) 
         path=versions.shown(next(iter(group.current)) if len(group.current) == 1 else group.pattern.text),
         shards=_sources(_current_files(group, versions), group.pattern, versions),
         settings=override(with_encoder_folder(group.settings, versions), request.overrides),
-        accepted=frozenset(entry.digest for entry in accepted if entry.kind != CHANGE),
+        accepted=frozenset(entry.digest for entry in accepted if entry.kind not in (CHANGE, SPOT_CHECK)),
         sign_offs={entry.digest: entry.reason or "" for entry in accepted if entry.kind == CHANGE},
+        spot_checks=tuple(SpotCheck.of(entry) for entry in accepted if entry.kind == SPOT_CHECK),
         focus=versions.shown(asked[0]) if len(asked) == 1 and len(group.current) > 1 else None,
         held_out=frozenset(map(versions.shown, group.held_out)),
         guessed=not group.named,
