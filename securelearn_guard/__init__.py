@@ -4,18 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from securelearn_guard.api.functions import Repaired, Report, check, sanitize
+    from securelearn_guard.api.functions import Applied, Repaired, Report, apply, check, sanitize
     from securelearn_guard.api.sampler import SecureLearn
     from securelearn_guard.errors import GuardError
 
-__all__ = ["GuardError", "Repaired", "Report", "SecureLearn", "check", "sanitize"]
+__all__ = ["Applied", "GuardError", "Repaired", "Report", "SecureLearn", "apply", "check", "sanitize"]
 
 # Loaded on first use, because the command imports this package too and needs neither pandas nor scikit-learn.
 _MODULES = {
+    "Applied": "api.functions",
     "GuardError": "errors",
     "Repaired": "api.functions",
     "Report": "api.functions",
     "SecureLearn": "api.sampler",
+    "apply": "api.functions",
     "check": "api.functions",
     "sanitize": "api.functions",
 }

@@ -1,4 +1,4 @@
-"""`check` and `sanitize`, for frames, arrays and paths, and what they return."""
+"""`check`, `sanitize` and `apply`, for frames, arrays and paths, and what they return."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,23 +18,27 @@ from securelearn_guard.config.policy_file import as_policy, override
 from securelearn_guard.config.settings import Method, Settings, Task
 from securelearn_guard.errors import GuardError, InputError
 from securelearn_guard.explain.rows import gather_html_data
+from securelearn_guard.explain.suspects import name_rows, rank
+from securelearn_guard.formats.sheet import DROP, SAMPLE, VERIFIED, read_frame, read_sheet
 from securelearn_guard.formats.table import plan_edits
 from securelearn_guard.repair import sanitize as repair
+from securelearn_guard.repair.answers import Answers, edited_copies, match_sheet
 from securelearn_guard.repair.plan import plan_repair
-from securelearn_guard.report import repairs, wording
+from securelearn_guard.report import applied, repairs, wording
 from securelearn_guard.report.escape import terminal
 from securelearn_guard.report.render import FORMATS, Context, render
-from securelearn_guard.result import FileResult, RepairCounts, Verdict
+from securelearn_guard.result import FileResult, Flag, RepairCounts, Verdict
 from securelearn_guard.review import Review
 from securelearn_guard.sources.contents import OnDisk
 from securelearn_guard.sources.job import Job, Request, Source
 from securelearn_guard.sources.plan import job_for
+from securelearn_guard.spot_check import draw_sample
 
 # The results
 
 FINDINGS_SHOWN = 5
 ROWS_SHOWN = 10
-COLUMNS = ["row", "rule", "label", "suggested_label", "score"]
+COLUMNS = ["row", "rule", "label", "suggested_label", "score", "id", "key"]
 FILE_COLUMNS = ["path", "array", "line"]
 
 
@@ -76,11 +80,27 @@ class Report:
     @cached_property
     def flagged(self) -> pd.DataFrame:
         """The rows that look bad, worst first, under the input's own index. `row` is the position."""
-        flags = sorted(self.details.flags, key=lambda flag: (-flag.score, flag.place.index))
+        return self._frame(sorted(self.details.flags, key=lambda flag: (-flag.score, flag.place.index)))
+
+    @cached_property
+    def suspects(self) -> pd.DataFrame:
+        """Every row under review, most doubtful first, in the columns of `flagged`, even after a pass."""
+        return self._frame(name_rows(self._review, rank(self._review)))
+
+    def spot_check(self, rows: int = 100, seed: int = 0) -> pd.DataFrame:
+        """A random sample to verify, as a sheet for `apply`, which measures the share of false labels."""
+        if rows < 1 or seed < 0:
+            raise InputError("a spot check needs at least one row, and a seed of 0 or more")
+        ranking, draws = draw_sample(self._review, rows, seed)
+        empty = np.full(len(draws), None)
+        columns = {SAMPLE: list(map(str, draws)), VERIFIED: empty, DROP: empty}
+        return self._frame(name_rows(self._review, ranking)).assign(**columns)
+
+    def _frame(self, flags: Sequence[Flag]) -> pd.DataFrame:
         records = [
-            (at.row, flag.rule, flag.label, flag.suggested_label, flag.score, at.path, at.array, at.line)
-            for flag in flags
-            for at in [flag.place]
+            (p.row, it.rule, it.label, it.suggested_label, it.score, it.id, p.key, p.path, p.array, p.line)
+            for it in flags
+            for p in [it.place]
         ]
         positions = pd.Index([flag.place.index for flag in flags], dtype=int)
         frame = pd.DataFrame(records, positions, COLUMNS + FILE_COLUMNS).astype({"row": int, "score": float})
@@ -101,7 +121,11 @@ class Report:
         return "\n".join(map(terminal, self._lines()))
 
     def _repr_html_(self) -> str:
-        table = self.flagged.head(ROWS_SHOWN).to_html(float_format="{:.2f}".format, na_rep="")
+        table = (
+            self.flagged.drop(columns=["id", "key"])
+            .head(ROWS_SHOWN)
+            .to_html(float_format="{:.2f}".format, na_rep="")
+        )
         return _notebook(repr(self), table if len(self.flagged) else "")
 
     def _lines(self) -> Iterator[str]:
@@ -137,6 +161,36 @@ class Repaired:
 
     def _repr_html_(self) -> str:
         return _notebook(repr(self), "")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Applied:
+    """A copy with the edits that a sheet asks for."""
+
+    data: Any  # as in `Repaired`, like the next two
+    y: Any
+    rows: Ints
+    report: Report  # of the input
+    _answers: Answers
+
+    @property
+    def counts(self) -> Mapping[str, int]:
+        """How many rows were "confirmed", "relabelled" and "dropped"."""
+        return self._answers.counts
+
+    @property
+    def estimated_fdr(self) -> float | None:
+        """The share of false labels before the edits, if the sheet is a spot check."""
+        return sample.rate.share if (sample := self._answers.sample) else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Its 90% interval, whatever the noise."""
+        return (sample.rate.low, sample.rate.high) if (sample := self._answers.sample) else None
+
+    def __repr__(self) -> str:
+        lines = [applied.headline(self._answers), *applied.remarks(self._answers, self.report.details)]
+        return "\n  ".join(map(terminal, lines))
 
 
 def _notebook(text: str, table: str) -> str:
@@ -182,18 +236,49 @@ def sanitize(
     data: Any, y: Any = None, *, reference: Any = None, fort: bool = True, **options: Unpack[CheckOptions]
 ) -> Repaired:
     """Check as `check` does, and return a repaired copy with FORT rows appended. Writes nothing."""
+    checked, given = _check_one_shard(data, y, reference, options)
+    (copy,) = repair.sanitize(checked, fort)
+    report = Report(checked, given.index if given else None)
+    return Repaired(*_edited(checked, given, copy), copy.counts, copy.manifest, report)
+
+
+def apply(
+    data: Any, sheet: Any, *, y: Any = None, reference: Any = None, **options: Unpack[CheckOptions]
+) -> Applied:
+    """Return a copy with rows relabelled and dropped as a filled sheet says. Writes and records nothing.
+
+    `sheet` is the path of a CSV file, or a pandas DataFrame with the columns `id` and `verified_label` or
+    `drop`, such as part of `Report.suspects` or a `Report.spot_check`.
+    """
+    if _is_path(sheet):
+        lines = read_sheet(OnDisk(Path(sheet), os.fspath(sheet))(), os.fspath(sheet))
+    elif isinstance(sheet, pd.DataFrame):
+        cells = sheet.astype(object).where(sheet.notna(), "").astype(str)
+        lines = read_frame({str(name): column.tolist() for name, column in cells.items()}, "the sheet")
+    else:
+        raise InputError("give the sheet as a path or a pandas DataFrame")
+    checked, given = _check_one_shard(data, y, reference, options)
+    if len(checked.shards) > 1:
+        raise InputError(f"{checked.job.path} has {len(checked.shards)} shards; use the command `apply`")
+    answers = match_sheet(checked, lines, {})
+    (copy,) = edited_copies(checked, answers)
+    return Applied(*_edited(checked, given, copy), Report(checked, given.index if given else None), answers)
+
+
+def _check_one_shard(data: Any, y: Any, reference: Any, options: CheckOptions) -> tuple[Review, Input | None]:
     job, given = _job(data, y, reference, options)
     if len(job.shards) != 1 and job.focus is None:
         raise InputError(f"{job.path} has {len(job.shards)} shards; name one of them")
-    checked = decisive(job)
-    (copy,) = repair.sanitize(checked, fort)
-    report = Report(checked, given.index if given else None)
+    return decisive(job), given
+
+
+def _edited(checked: Review, given: Input | None, copy: repair.Sanitized) -> tuple[Any, Any, Ints]:
+    """The copy's data and labels, and the position in the input of each of its rows."""
     data, y = copy.content, None
     if given:
         table = checked.shards[0].table()
         data, y = given.edited(table, plan_edits(table, copy.edits))
-    rows = np.append(np.delete(np.arange(copy.rows), copy.edits.drop), copy.edits.copy_from)
-    return Repaired(data, y, rows, copy.counts, copy.manifest, report)
+    return data, y, np.append(np.delete(np.arange(copy.rows), copy.edits.drop), copy.edits.copy_from)
 
 
 def _job(data: Any, y: Any, reference: Any, options: CheckOptions) -> tuple[Job, Input | None]:

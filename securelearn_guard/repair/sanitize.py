@@ -54,7 +54,7 @@ def make_repairs(review: Review, repairs: RowRepairs, labels: tuple[str, ...]) -
     """As `sanitize`, with repairs that a person chose. Their `labels` are positions in these."""
     tasks = (replace(task, classes=labels) for task in _tasks(review, repairs, fort=False))
     work = partial(_sanitize_shard, describe_check(review, plan_repair(review)))
-    return review.run(work, (task for task in tasks if len(task.repairs.rows)))
+    return review.run(work, tasks)
 
 
 def rebuild(copy: Source, manifest: Source) -> tuple[bytes, bool]:

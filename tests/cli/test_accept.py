@@ -1,6 +1,9 @@
 import json
+import re
+import shlex
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -47,6 +50,41 @@ def test_the_commit_goes_in_once_the_file_is_staged_too(repo):
     outcome = check(repo, "--staged")
     assert (outcome.code, f"git add {ACCEPTED}" in outcome.stdout) == (1, True)
     assert staged(repo).code == 0
+
+
+def test_an_id_finds_its_row_after_a_line_is_deleted_and_refuses_one_that_was_edited(repo):
+    first, second, *others = check(repo).file["flagged"]
+    features = POISONED.features.copy()
+    features[second["row"], 0] += 0.01
+    repo.write("train.csv", Data(features[1:], POISONED.labels[1:]))
+    refused = accept(repo, "--id", first["id"], "--id", second["id"])
+    assert (refused.code, second["id"] in refused.stderr) == (2, True)
+    assert accept(repo, "--id", first["id"]).code == 0
+    assert flagged(repo) == {flag["row"] - 1 for flag in (second, *others)}
+
+
+def test_a_command_from_the_report_on_a_commit_acts_on_that_reports_rows(repo):
+    repo.commit()
+    report = repo.guard("check", "--head", "HEAD", "--emit", "never").stdout
+    assert "Accepted 1 row" in repo.guard(*shlex.split(re.search("guard (accept .*)", report)[1])).stdout
+    result = check(repo, "train.csv", "--base", "HEAD~").file
+    assert (result["accepted_rows"], len(result["flagged"])) == (1, len(POISONED.flipped) - 1)
+
+
+def test_accepting_some_rows_leaves_every_other_flag(repo):
+    repo.write("noisy.csv", flip(sample(600, gap=1.0), 0.15))
+    before = sorted(check(repo, "noisy.csv").file["flagged"], key=lambda flag: -flag["score"])
+    accept(repo, *(word for flag in before[:25] for word in ("--id", flag["id"])), file="noisy.csv")
+    assert flagged(repo, "noisy.csv") == {flag["row"] for flag in before[25:]}
+
+
+def test_an_entry_says_who_when_and_the_key(repo):
+    lines = [f"{f'k{row}' if row else 'code'},{line}\n" for row, line in enumerate(POISONED.csv().split())]
+    repo.commit({POLICY: policy("keyed.csv", more="key: code\n"), "keyed.csv": "".join(lines)})
+    accept(repo, "--line", 8, file="keyed.csv")
+    accept(repo, "--line", 9, "--by", "the lab", file="keyed.csv")
+    assert {(row["key"], row["by"]) for row in stored(repo)} == {("k7", "Test"), ("k8", "the lab")}
+    assert abs(datetime.fromisoformat(stored(repo)[0]["at"]) - datetime.now(UTC)) < timedelta(hours=1)
 
 
 def test_accepting_again_changes_nothing(repo):

@@ -51,7 +51,7 @@ def test_the_suggested_commands_judge_a_shard_with_the_rest(guard, tmp_path, who
     TRUSTED.save(tmp_path / "new/a.csv")
     flip(sample(60, seed=1), 0.4).save(tmp_path / "new/b.csv")
     outcome = guard("check", whole, "--reference", "old.csv", "--emit", "never")
-    explain = shlex.split(re.search("guard explain (.*) --line", outcome.stdout)[1])
+    explain = shlex.split(re.search("guard explain (.*) --id", outcome.stdout)[1])
     again = guard("check", *explain, *JSON)
     assert (explain[0], again.file["rows"], gist(again)) == ("new/b.csv", 360, FAILED)
 

@@ -104,7 +104,16 @@ def test_json_needs_sign_off_only_if_that_is_the_only_reason():
         (UNVERIFIED, ["accept --change"]),
         (replace(UNVERIFIED, findings=FAILED.findings), ["accept --change"]),
         (replace(FAILED, findings=()), ["sanitize --in-place", "sanitize", "accept --change"]),
-        (FAILED, ["explain --line 5012", "accept --line 5012", "sanitize --in-place", "sanitize"]),
+        (
+            FAILED,
+            [
+                "explain --id id5012",
+                "suspects --output sheet.csv",
+                "accept --id id5012",
+                "sanitize --in-place",
+                "sanitize",
+            ],
+        ),
     ],
 )
 def test_each_kind_of_failure_gets_steps_that_can_end_it(result, expected):
