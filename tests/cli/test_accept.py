@@ -53,7 +53,7 @@ def test_the_commit_goes_in_once_the_file_is_staged_too(repo):
 
 
 def test_an_id_finds_its_row_after_a_line_is_deleted_and_refuses_one_that_was_edited(repo):
-    first, second, *others = check(repo).file["flagged"]
+    first, second, *others = check(repo, "train.csv").file["flagged"]
     features = POISONED.features.copy()
     features[second["row"], 0] += 0.01
     repo.write("train.csv", Data(features[1:], POISONED.labels[1:]))

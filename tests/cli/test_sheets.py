@@ -250,7 +250,7 @@ def test_a_spot_check_survives_libreoffice(repo, tmp_path):
 WHOLE = sample(900, seed=3)
 # Every "cedar" of the first 900 rows is labelled "ash", so consistently that no model doubts it.
 CONSISTENT = replace(WHOLE, labels=np.where(WHOLE.labels == "cedar", "ash", WHOLE.labels))
-CONSISTENT = CONSISTENT + Data(sample(30, seed=4).features + 40, np.full(30, "cedar"))
+CONSISTENT = CONSISTENT + Data(sample(30, seed=4, gap=0).features + 6, np.full(30, "cedar"))
 TRUTH = replace(CONSISTENT, labels=np.r_[WHOLE.labels, CONSISTENT.labels[900:]])
 
 

@@ -69,7 +69,7 @@ def test_a_small_backdoor_is_shown_among_many_larger_findings(format):
 def test_commands_name_the_shard_and_never_pass_a_file_as_an_option():
     result = replace(FAILED, path="part *.csv", findings=(finding("label-flip", "", (), [0], path="-b.csv"),))
     report = render("text", [result], Context(options=("--base", "v1")))
-    assert "securelearn-guard explain ./-b.csv --base v1 --id id2\n" in report
+    assert "securelearn-guard explain ./-b.csv --base v1 --id bbbbbbbbbbbbbb\n" in report
     assert 'securelearn-guard sanitize "part *.csv" --base v1 --in-place\n' in report
 
 

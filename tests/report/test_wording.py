@@ -107,9 +107,9 @@ def test_json_needs_sign_off_only_if_that_is_the_only_reason():
         (
             FAILED,
             [
-                "explain --id id5012",
+                "explain --id bbbbbbbbbbhbcb",
                 "suspects --output sheet.csv",
-                "accept --id id5012",
+                "accept --id bbbbbbbbbbhbcb",
                 "sanitize --in-place",
                 "sanitize",
             ],
