@@ -48,6 +48,9 @@ class Judgement:
         """Whether it fails for more than want of a sign-off."""
         return any(not reason.needs_sign_off for reason in self.decision.reasons)
 
+    def is_worse_than(self, other: Judgement) -> bool:
+        return (self.finds_fault, not self.passes) > (other.finds_fault, not other.passes)
+
     def with_warnings(self, *notices: Notice) -> Self:
         warnings = tuple(dict.fromkeys([*notices, *self.decision.warnings]))
         return replace(self, decision=replace(self.decision, warnings=warnings))
@@ -76,7 +79,7 @@ def finish(job: Job, comparison: Comparison, first: Judgement, deciding: Judgeme
         model=first.model,
         current=main.current.version,
         training=_training_rows(first),
-        trusted=main.trusted,
+        trusted=main.originals or main.trusted,
         shards=main.current.shards,
         run=main.current.run,
         holdout=comparison.current_index.holdout(job.held_out),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -15,8 +16,10 @@ from securelearn_guard.arrays import Ints, Mask, count_codes
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.diff.change import Change, Rows, Sample
 from securelearn_guard.diff.compare import Comparison, DiffView, compare
+from securelearn_guard.diff.giveaways import find_giveaways, without
 from securelearn_guard.diff.hashing import choose, lookup
 from securelearn_guard.diff.shards import Shard
+from securelearn_guard.diff.splits import Splits
 from securelearn_guard.errors import InputError, NoLabelError
 from securelearn_guard.findings import Judgement, finish
 from securelearn_guard.formats.table import Features
@@ -25,7 +28,7 @@ from securelearn_guard.noise.estimate import estimate_false_labels
 from securelearn_guard.noise.paper import KnnScorer
 from securelearn_guard.noise.scores import CalibratedScorer, LabelScorer, LabelScores
 from securelearn_guard.phrases import not_found, quoted
-from securelearn_guard.result import Notice
+from securelearn_guard.result import GIVEAWAY, LEAKAGE, Notice
 from securelearn_guard.review import Review
 from securelearn_guard.rules.context import ChangeContext, FittedRule, Learnability, Pattern, RuleContext
 from securelearn_guard.rules.registry import rules_in_force
@@ -39,6 +42,7 @@ Progress = Callable[[str], None]
 # Bounds on the rows and cells that a model learns from. The paper's vote asks every row that fits in memory.
 SAMPLE_LIMITS = {"calibrated": (6_000, 12_000_000), "paper": (100_000, 60_000_000)}
 MIN_SAMPLE_ROWS = 2_000
+ONE_VIEW = (GIVEAWAY, LEAKAGE)  # rules whose warnings hold though only one view of a change gives them
 
 
 def review(job: Job, scheduler: str | None = None, progress: Progress | None = None) -> Review:
@@ -58,11 +62,12 @@ def review(job: Job, scheduler: str | None = None, progress: Progress | None = N
 
     # 3. Judge the rows under review. If the columns changed there are several views, and each must pass.
     whole = _change_context(comparison, settings, audits)
-    first = deciding = judge(main, accepted, settings, whole, say)
+    first = deciding = judge(main, accepted, settings, replace(whole, splits=Splits(job, comparison)), say)
     for view in others:
         if not deciding.finds_fault:
             other = judge(view, accepted, settings, whole, say)
-            deciding = other if other.finds_fault or (deciding.passes and not other.passes) else deciding
+            notes = [it for each in (deciding, other) for it in each.decision.warnings if it.rule in ONE_VIEW]
+            deciding = (other if other.is_worse_than(deciding) else deciding).with_warnings(*notes)
 
     # 4. A rewrite answers for what its audit finds, beyond what was wrong before.
     if audits and (worse := audits.worse(settings.policy.max_fdr)):
@@ -79,12 +84,39 @@ def review(job: Job, scheduler: str | None = None, progress: Progress | None = N
 def judge(
     view: DiffView, accepted: Mask, settings: Settings, whole: ChangeContext | None, say: Progress
 ) -> Judgement:
+    """Decide on one view. A column that restates the label may speak against one, but never vouch for it."""
+    decided = partial(_judge, accepted=accepted, settings=settings, whole=whole, say=say)
+    drawn = _draw_sample(view, settings)
+    if settings.policy.level(GIVEAWAY) == "off" or not (giveaways := find_giveaways(drawn[0])).names:
+        return decided(view, drawn)
+    view, found = replace(view, change=replace(view.change, giveaways=giveaways.names)), None
+    if len(giveaways.names) < len(view.current.views[0].names):
+        with suppress(TooFewRows):
+            narrow = without(view, giveaways.names)
+            found = decided(narrow, _draw_sample(narrow, settings))
+    if found and (found.finds_fault or not giveaways.are_contradicted):
+        return found
+    other = decided(view, drawn)
+    return found if found and not other.is_worse_than(found) else other
+
+
+Drawn = tuple[Sample, Ints, tuple[Ints, Ints]]  # as `_draw_sample` gives
+
+
+def _judge(
+    view: DiffView,
+    drawn: Drawn,
+    accepted: Mask,
+    settings: Settings,
+    whole: ChangeContext | None,
+    say: Progress,
+) -> Judgement:
     """Fit on a sample, score every row under review, estimate the share of false labels, and decide."""
     change = view.change
     accepted = accepted[change.reviewed if view.stands_for is None else view.stands_for[change.reviewed]]
 
-    # a. Draw bounded samples, and fit the reference model and the noise model on them.
-    sample, old_labels, places = _draw_sample(view, settings)
+    # a. Fit the reference model and the noise model on the bounded samples.
+    sample, old_labels, places = drawn
     scorer = context = too_few = None
     if len(sample.reviewed):
         say(f"learning from {len(sample.known):,} rows")
@@ -191,7 +223,7 @@ def _change_context(comparison: Comparison, settings: Settings, audits: Audits |
     return ChangeContext(settings, change, comparison.schema, Learnability(*found), audits.trusted_labelled)
 
 
-def _draw_sample(view: DiffView, settings: Settings) -> tuple[Sample, Ints, tuple[Ints, Ints]]:
+def _draw_sample(view: DiffView, settings: Settings) -> Drawn:
     """Also gives the old labels of the sample's rows under review, and where its rows are in each version."""
     change, reviewed = view.change, view.change.reviewed
     if not len(reviewed):

@@ -18,6 +18,7 @@ RepairCounts = Counter[Action]
 Verdict = Literal["pass", "fail", "error"]
 
 LABEL_FLIP = "label-flip"  # the rule that holds the estimate against `max_fdr`
+GIVEAWAY, LEAKAGE = "giveaway", "leakage"
 SOURCE = "source"  # and the one that holds each source's against it
 
 

@@ -45,6 +45,7 @@ class Change:
     removed: Ints  # the trusted rows that are gone, not counting edited ones
     recomputed: bool = False  # the trusted rows were given their current features, in place of their own
     sources: DictColumn | None = None  # who supplied each current row, if the policy names a `source`
+    giveaways: tuple[str, ...] = ()  # the columns that restate the label
 
     @property
     def old_labels(self) -> Ints:

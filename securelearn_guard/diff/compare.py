@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from securelearn_guard.arrays import Ints
+from securelearn_guard.arrays import Hashes, Ints
 from securelearn_guard.diff.change import Change, Rows, Schema
 from securelearn_guard.diff.classes import find_classes, keeps_order
 from securelearn_guard.diff.matching import Match, match
@@ -45,6 +45,7 @@ class DiffView:
     trusted: Version | None = None
     training_labels: Ints | None = None  # of the trusted rows; -1 for those that cannot be learnt from
     stands_for: Ints | None = None  # if `current` is a stand-in, the current row behind each of its rows
+    originals: Version | None = None  # if `trusted` leaves out columns, the same rows with them
 
 
 @dataclass(frozen=True)
@@ -253,15 +254,18 @@ def _in_current_columns(shared: DiffView, found: Match, columns: View) -> DiffVi
     partners[origins] = rows
     unedited = origins[found.origins.same[rows]]
     training_labels[unedited] = trusted.labels[unedited]
-    row_hashes = np.where(pairs.taken, current.row_hashes[partners], trusted.row_hashes)
+
+    def hashes(version: AlignedVersion) -> Hashes:
+        return np.where(pairs.taken, version.row_hashes[partners], trusted.row_hashes)
 
     def fetch(wanted: Ints) -> Rows:
         return replace(current.rows(partners[wanted]), labels=trusted.labels[wanted])
 
     change = replace(
-        shared.change, row_hashes=current.row_hashes, trusted_row_hashes=row_hashes, recomputed=True
+        shared.change, row_hashes=current.row_hashes, trusted_row_hashes=hashes(current), recomputed=True
     )
-    return DiffView(change, current, Version(fetch, trusted.places), training_labels)
+    version = Version(fetch, trusted.places, lambda names: hashes(current.only(names)))
+    return DiffView(change, current, version, training_labels)
 
 
 def _in_trusted_columns(shared: DiffView, found: Match) -> Iterator[DiffView]:

@@ -33,6 +33,19 @@ def occurrences(ordered: Array, wanted: Array) -> Ints:
     return np.searchsorted(ordered, wanted, "right") - np.searchsorted(ordered, wanted)
 
 
+def repeated(hashes: Hashes) -> Hashes:
+    """The hashes that occur more than once, ascending."""
+    ordered = np.sort(hashes)
+    return ordered[1:][ordered[1:] == ordered[:-1]]
+
+
+def repeated_share(hashes: Hashes) -> float:
+    """The share of them that have a twin, which is about the chance that one more would too."""
+    ordered = np.sort(hashes)
+    is_next = ordered[1:] == ordered[:-1]
+    return float(np.mean(np.append(is_next, False) | np.append(False, is_next)))
+
+
 BLOCK = 1 << 15  # cells hashed at a time, so that the temporary arrays stay in the processor's cache
 ODD = np.uint64(0x9E3779B97F4A7C15)
 

@@ -254,7 +254,7 @@ class AlignedVersion:
 
     @property
     def version(self) -> Version:
-        return Version(self.rows, self.places)
+        return Version(self.rows, self.places, lambda names: self.only(names).row_hashes)
 
     def visit(self, work: Callable[[Shard, Ints], Outcome], rows: Ints) -> Iterator[Outcome]:
         """Call `work` on each shard that has some of these ascending rows, with their positions in it."""
@@ -271,6 +271,10 @@ class AlignedVersion:
         wanted, positions = np.unique(rows, return_inverse=True)
         found = [place for part in self.visit(_places, wanted) for place in part]
         return [found[position] for position in positions.tolist()]
+
+    def only(self, names: set[str]) -> Self:
+        """The same rows in some of their columns."""
+        return self.viewed(self.views[0].only(names))
 
     def viewed(self, view: View) -> Self:
         """The same rows in other columns."""
@@ -440,3 +444,4 @@ class Version:
 
     rows: Callable[[Ints], Rows]
     places: Callable[[Ints], list[Place]]
+    hashes_in: Callable[[set[str]], Hashes] | None = None  # of every row, in some of its columns

@@ -84,7 +84,7 @@ def _fit(
     overall = _likeliest(gains, weights, np.zeros_like(codes), 1, 0, 0).item()
     shares = _likeliest(gains, weights, codes, sources, PRIOR_ROWS * overall, PRIOR_ROWS * (1 - overall))
     gained = np.log1p(shares[codes] * gains) - np.log1p(limit * gains)
-    return shares, np.bincount(codes, weights * gained, sources)
+    return shares, np.bincount(codes, weights * gained, sources).astype(float)
 
 
 def _likeliest(gains: Floats, weights: Floats, codes: Ints, groups: int, false: float, true: float) -> Floats:

@@ -56,6 +56,8 @@ def plan_repair(review: Review) -> RepairPlan:
     for group in () if result.is_left_to_person else review.decision.groups:
         positions = np.searchsorted(change.reviewed, group.rows)
         rules[positions], suggested[positions] = group.rule, group.suggested
+    if change.giveaways:  # another label would contradict them
+        suggested[:] = -1
     policy = result.settings.policy
     must_trim = result.blames_rows and policy.level(LABEL_FLIP) == "fail"
     suspicion = Suspicion(review.decision.p_mislabelled, rules, suggested)
@@ -142,6 +144,7 @@ def _trusted_state(change: Change) -> tuple[Ints, Mask]:
     labels[edited] = change.trusted_labels[origins]
     if not change.recomputed:
         altered[edited] = change.trusted_row_hashes[origins] != change.row_hashes[rows]
+        altered[edited] |= bool(change.giveaways)  # which the hashes leave out
     return labels, altered
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from securelearn_guard.arrays import Floats, Ints, Mask
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.diff.change import Change, Rows, Schema
+from securelearn_guard.diff.splits import Splits
 from securelearn_guard.learn.reference import ReferenceModel
 from securelearn_guard.noise.duplicates import DuplicateIndex
 from securelearn_guard.noise.estimate import FalseLabels
@@ -39,6 +40,7 @@ class ChangeContext:
     schema: Schema
     learnability: Learnability | None  # measured only if the change altered the feature columns
     trusted_labelled: int  # how many labelled rows the trusted version has, even if it could not be matched
+    splits: Splits | None = None  # the training and the held-out rows; only in the first view of a change
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,10 +36,13 @@ class Rule:
 RULES = [
     Rule("trigger", "fail", "Rows of one class that share a rare mark, as a backdoor does"),
     Rule("outlier", "fail", "Cells or rows far outside the rest of the data set"),
+    Rule("leakage", "fail", "Held-out rows copied into training, or the reverse", needs_rows=False),
     Rule("conflicting-copy", "fail", "Copies of a trusted row under another label"),
     Rule("cluster", "fail", "A tight group of rows with one wrong label"),
     Rule("source", "fail", "An annotator or vendor with too many false labels"),
     Rule("label-flip", "fail", "Rows whose features point to another class than their label"),
+    Rule("duplicate", "warn", "Added rows that repeat another row"),
+    Rule("giveaway", "warn", "A column that restates the label"),
     Rule("unverified", "fail", "A change that leaves too little to check it by", needs_rows=False),
     Rule("deletion", "warn", "A change that removes much of a class, or the data set", needs_rows=False),
     Rule("schema", "warn", "A change to the classes or the columns", needs_rows=False),

@@ -49,6 +49,18 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Counterpart:
+    """Another data set that holds the test rows of a job's training rows, or the other way round."""
+
+    path: str
+    shards: tuple[Source, ...]
+    settings: Settings
+    is_held_out: bool
+    trusted: tuple[Source, ...] | None  # None if no earlier version is known
+    is_older: bool  # the trusted version has it, and not yet the job's data set
+
+
+@dataclass(frozen=True)
 class Job:
     """One data set. A single file is a data set of one shard."""
 
@@ -63,6 +75,7 @@ class Job:
     trusted_settings: Settings | None = None  # how to read `trusted`, if its label had another name
     focus: str | None = None  # the shard that the user named, if the data set has others
     held_out: frozenset[str] = frozenset()  # shards that are test data, whatever `settings` says
+    counterparts: tuple[Counterpart, ...] = ()  # with which it may share no rows
     unpinned: Job | None = None  # if `trusted` is pinned: the latest change by itself, which must pass too
     guessed: bool = False  # nobody named it, so it may turn out not to be training data
     remarks: tuple[str, ...] = ()  # about the policy, to be shown with the result

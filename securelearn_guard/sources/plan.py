@@ -18,10 +18,11 @@ from securelearn_guard.formats.paths import (
     partitions,
 )
 from securelearn_guard.sources.contents import Content, Files, Unavailable
+from securelearn_guard.sources.counterparts import SplitFinder
 from securelearn_guard.sources.dvc import Unplaced, is_record
 from securelearn_guard.sources.encoder_folder import with_encoder_folder
 from securelearn_guard.sources.git import LINK, SUBMODULE
-from securelearn_guard.sources.job import Job, Request, Source
+from securelearn_guard.sources.job import Counterpart, Job, Request, Source
 from securelearn_guard.sources.renames import (
     RenameDetector,
     follow_moves,
@@ -265,6 +266,7 @@ def build_job(group: FileGroup, versions: Versions, effective: EffectivePolicy) 
         spot_checks=tuple(SpotCheck.of(entry) for entry in accepted if entry.kind == SPOT_CHECK),
         focus=versions.shown(asked[0]) if len(asked) == 1 and len(group.current) > 1 else None,
         held_out=frozenset(map(versions.shown, group.held_out)),
+        counterparts=tuple(_counterparts(group, versions, effective)),
         guessed=not group.named,
         remarks=effective.remarks,
     )
@@ -293,6 +295,19 @@ def build_job(group: FileGroup, versions: Versions, effective: EffectivePolicy) 
     return replace(
         _against(audit, pin, pinned, group.pattern, versions), unpinned=job if job.trusted else None
     )
+
+
+def _counterparts(group: FileGroup, versions: Versions, effective: EffectivePolicy) -> Iterator[Counterpart]:
+    scope = Scope(effective.policy).with_datasets(effective.additions)
+    for pattern, settings, is_held_out, current, trusted in SplitFinder(scope, versions).of(group):
+        yield Counterpart(
+            path=versions.shown(min(current) if len(current) == 1 else pattern.text),
+            shards=_sources(current, pattern, versions),
+            settings=settings,
+            is_held_out=is_held_out,
+            trusted=_sources(trusted, pattern, versions) if versions.trusted else None,
+            is_older=group.is_added and bool(trusted),
+        )
 
 
 def _is_in(group: FileGroup, path: str, effective: EffectivePolicy) -> bool:

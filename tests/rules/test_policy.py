@@ -16,7 +16,7 @@ from tests.rules.cases import (
     warned_rules,
 )
 
-WHOLE_CHANGE = {"unverified", "deletion", "schema"}  # these flag no rows
+WHOLE_CHANGE = {"unverified", "deletion", "schema", "giveaway"}  # these flag no rows
 
 
 def under(rows, trusted=TRUSTED, **policy):
@@ -34,12 +34,13 @@ def test_a_rule_fails_warns_or_is_silent_as_the_policy_says(rule, level):
     assert report.passed == (level != "fail")
     assert failed_rules(report) == ({rule} if level == "fail" else set())
     assert warned_rules(report) == ({rule} if level == "warn" else set())
-    assert bool(flagged(report)) == (level != "off" and rule not in WHOLE_CHANGE)
+    flags = level == "fail" or (level == "warn" and rule != "duplicate")
+    assert bool(flagged(report)) == (flags and rule not in WHOLE_CHANGE)
 
 
 @pytest.mark.parametrize("rule", RULE_LEVELS)
-def test_by_default_only_deletion_and_schema_pass(rule):
-    assert breach(rule).passed == (rule in {"deletion", "schema"})
+def test_by_default_only_the_rules_that_warn_pass(rule):
+    assert breach(rule).passed == (rule in {"deletion", "schema", "duplicate", "giveaway"})
 
 
 def test_a_rule_set_to_warn_does_not_hide_its_rows_from_the_estimate():
@@ -72,7 +73,7 @@ def test_the_model_fdr_gates_only_when_asked():
     assert not under(hard, None, max_model_fdr=0.05).passed
 
 
-@pytest.mark.parametrize("rule", [rule for rule in RULE_LEVELS if rule not in WHOLE_CHANGE])
+@pytest.mark.parametrize("rule", [rule for rule in RULE_LEVELS if rule not in {*WHOLE_CHANGE, "duplicate"}])
 def test_accepting_every_flagged_row_turns_a_failure_into_a_pass(rule, guard, tmp_path):
     BREACHES[rule].to_csv(tmp_path / "new.csv", index=False)
     TRUSTED.to_csv(tmp_path / "old.csv", index=False)
