@@ -17,7 +17,7 @@ lint: $(VENV)/.test-installed
 	"$(BIN)/mypy"
 
 $(VENV)/.installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; try PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "Python 3.14 or later is needed; try PYTHON=python3.14")'
 	$(PYTHON) -m venv $(VENV)
 	"$(BIN)/python" -m pip install --quiet --constraint constraints.txt --editable .
 	touch $@

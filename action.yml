@@ -77,7 +77,7 @@ runs:
     - id: python
       uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
       with:
-        python-version: "3.12"
+        python-version: "3.14"
         update-environment: false
 
     - name: Restore the encoder

@@ -13,21 +13,16 @@ concurrency:
 
 jobs:
   test:
-    name: Python ${{ matrix.python }}
     runs-on: ubuntu-24.04
     permissions:
       contents: read
-    strategy:
-      fail-fast: false
-      matrix:
-        python: ["3.11", "3.13"]
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       # The image has Chrome, Firefox, geckodriver and git-lfs already.
       - name: Install act and actionlint
         run: |

@@ -19,7 +19,7 @@ RUNNERS = [
         ("darwin", "Darwin", "posix"),
         ("win32", "Windows", "nt"),
     ]
-    for python in ("3.11", "3.12", "3.13")
+    for python in ("3.14", "3.15")
 ]
 
 
