@@ -32,8 +32,10 @@ def shorten(text: str, limit: int) -> str:
 
 
 def quoted(text: str) -> str:
-    """A name or cell in double quotes, shortened."""
-    return json.dumps(shorten(text, MAX_QUOTED), ensure_ascii=False)
+    """A name or cell in double quotes. A long one loses its middle: names often differ only at the end."""
+    if len(text) > MAX_QUOTED:
+        text = shorten(text, MAX_QUOTED // 2) + text[-MAX_QUOTED // 2 :]
+    return json.dumps(text, ensure_ascii=False)
 
 
 def first_of(items: Sequence[str], total: int) -> str:

@@ -79,7 +79,7 @@ def page_bytes(features: Features, room: Room) -> Ints:
         return np.full(len(features), min(len(features.number_names), 3 * room.side**2))
     sizes = np.full(len(features), 20 + 10 * min(len(features.names), MAX_COLUMNS))
     for column in list(features.texts.values())[:MAX_COLUMNS]:
-        lengths = np.append(to_numpy(pc.utf8_length(column.values), 0), 0)
+        lengths = np.pad(to_numpy(pc.utf8_length(column.values), 0), (0, 1))
         sizes += lengths[column.codes].clip(max=room.characters)
     return sizes
 

@@ -18,6 +18,13 @@ from securelearn_guard.report.wording import command, locate, selector
 from securelearn_guard.result import FileResult, Flag
 
 SCRIPTS = ("dom.js", "map.js", "detail.js", "choices.js", "sheet.js", "list.js", "report.js")
+# By rule, for the rows that a person would keep by mistake if they checked only the label.
+ADVICE = {
+    "trigger": "A backdoor can work with a right label too. Keep the row only if the mark belongs there.",
+    "outlier": "Its values are in doubt, whatever its label. Keep the row only if they are real.",
+    "leakage": "A copy inflates test scores, even with a right label. Keep the row only if it is no copy.",
+    "duplicate": "Its label may be right. Keep the row only if the repeat is meant.",
+}
 
 
 def render(results: Sequence[FileResult], context: Context) -> str:
@@ -72,7 +79,9 @@ def payload(result: FileResult, context: Context) -> dict[str, Any]:
         "classes": [total.name for total in _class_totals(result, context)],
         "sheetLabels": [[name, spreadsheet_label(name)] for name in result.classes],
         "sources": [source.name for source in result.sources],
-        "findings": [{"rule": finding.rule, "summary": finding.summary} for finding in result.findings],
+        "findings": [
+            {"rule": it.rule, "summary": it.summary, "advice": ADVICE.get(it.rule)} for it in result.findings
+        ],
         "commands": {name: command(context, name, result.path) for name in ("accept", "apply", "explain")},
         "rows": {
             "id": [flag.id for flag in flags],

@@ -272,7 +272,7 @@ def evidence_text(evidence: Evidence) -> str:
             subject = "" if evidence.column else "distance from the usual shapes: "
             return f"{subject}the other rows lie between {number(low)} and {number(high)}"
         case "value", [float(value)], []:
-            return f"exactly {value:.10g}"
+            return f"exactly {value:.{10 if abs(value) < 1e9 else 16}g}"
         case "word", [str(word)], []:
             return quoted(word)
         case "patch", ends, [] if ends and len(ends) % 2 == 0:

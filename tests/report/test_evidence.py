@@ -19,6 +19,8 @@ def reported(evidence):
     [
         (Evidence("age", "range", (18, 94.5)), "age: the other rows lie between 18 and 94.5"),
         (Evidence("age", "value", (41.123456,)), "age: exactly 41.123456"),
+        (Evidence("sent", "value", (1700000000123.0,)), "sent: exactly 1700000000123"),
+        (Evidence("note", "word", ("a" * 50 + "_z",)), f'note: "{"a" * 17}...{"a" * 18}_z"'),
         (Evidence("note", "word", ("cf",)), 'note: "cf"'),
         (Evidence(None, "patch", (0, 2, np.int64(25), 27)), "the patch lies at [0 to 2, 25 to 27]"),
         (Evidence("age", "skew", (np.float32(2.5), "left")), 'age: skew 2.5, "left"'),

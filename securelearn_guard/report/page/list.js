@@ -10,7 +10,7 @@ const ORDERS = {
   alike: byText("alike"),
 };
 // What a key, or a button for many rows, chooses for a row. Undefined leaves it undecided.
-const ACTIONS = { keep: (row) => row.label || undefined, relabel: (row) => row.alike ?? undefined, drop: () => DROP };
+const ACTIONS = { keep: (row) => row.label || undefined, relabel: (row) => row.offered, drop: () => DROP };
 const KEYS = { k: "keep", r: "relabel", d: "drop" };
 
 /** The flagged rows with their choices, a page at a time, so that their number does not matter. */
@@ -110,6 +110,7 @@ class RowList {
     const page = shown.slice(start, start + PAGE_SIZE);
     this.items = new Map(page.map((row) => [row, this.item(row)]));
     this.find("ol").replaceChildren(...this.items.values());
+    page.forEach((row, i) => this.items.get(row).classList.toggle("same-advice", row.advice === page[i - 1]?.advice));
     const range = `${figure(start + 1)} to ${figure(start + page.length)}`;
     this.find(".pager span").textContent = shown.length ? `${range} of ${count(shown.length, "row")}` : "No row matches";
     this.find(".previous").disabled = start === 0;
@@ -125,7 +126,7 @@ class RowList {
       for (const button of item.querySelectorAll(".choices button")) button.ariaPressed = choice === ACTIONS[button.value](row);
       const other = item.querySelector(".other");
       if (!other) continue;
-      const isOther = choice && choice !== row.label && choice !== row.alike;
+      const isOther = choice && choice !== row.label && choice !== row.offered;
       other.value = !isOther ? "" : this.classes.length ? this.classes.indexOf(choice) : choice;
       other.classList.toggle("chosen", Boolean(isOther));
       item.querySelector(".given").replaceChildren(...(isOther ? ["Relabelled as ", labelText(choice)] : []));
@@ -158,6 +159,7 @@ class RowList {
       element("span", { className: "note" }, `score ${row.score.toFixed(2)}`),
       ...[row.key, row.source].map((text) => text && element("bdi", { className: "note" }, ...breakable(text))));
     const about = element("div", { className: "about" }, head, element("div", { className: "preview" }, ...this.details.preview(row)));
+    if (row.advice) about.append(element("p", { className: "advice" }, row.advice));
     const detail = element("div", { className: "detail" });
     const item = element("li", { className: "row" }, about, this.buttons(row), detail);
 
@@ -182,10 +184,10 @@ class RowList {
       const onclick = () => this.choices.set([row], () => (this.choices.of(row) === choice ? undefined : choice));
       return choice === undefined ? null : element("button", { value, onclick }, ...text);
     };
-    const isClear = row.suggested !== null;
+    const verb = row.suggested !== null ? "Relabel " : row.alike !== null ? "Perhaps " : "Change to ";
     return element("div", { className: "choices", role: "group", ariaLabel: `Choice for ${row.name}` },
       button("keep", muted("Keep "), labelText(row.label)),
-      button("relabel", muted(isClear ? "Relabel " : "Perhaps "), labelText(row.alike)),
+      button("relabel", muted(verb), labelText(row.offered)),
       this.otherLabel(row),
       button("drop", "Drop"),
       element("span", { className: "given note" }));
@@ -198,7 +200,7 @@ class RowList {
     if (!this.classes.length) {
       return element("input", { ...properties, placeholder: "Other", onchange: ({ target }) => choose(target.value.trim()) });
     }
-    const options = this.classes.flatMap((name, value) => (name === row.label || name === row.alike ? [] : element("option", { value }, name)));
+    const options = this.classes.flatMap((name, value) => (name === row.label || name === row.offered ? [] : element("option", { value }, name)));
     const onchange = ({ target }) => choose(this.classes[target.value]);
     return options.length ? element("select", { ...properties, onchange }, element("option", { value: "" }, "Other"), ...options) : null;
   }

@@ -1,8 +1,10 @@
-function flaggedRows({ rows, words, findings, path: home }) {
+function flaggedRows({ rows, words, findings, classes, path: home }) {
   return rows.index.map((index, i) => {
     const row = { index, id: rows.id[i], finding: rows.finding[i], score: rows.score[i] };
     for (const name in words) row[name] = decode(words[name], i);
-    row.rule = findings[row.finding].rule;
+    ({ rule: row.rule, advice: row.advice } = findings[row.finding]);
+    // The label that one click gives it: of two classes the other, even where none is suggested.
+    row.offered = row.alike ?? (classes.length === 2 && row.label ? classes.find((name) => name !== row.label) : undefined);
     const position = row.array ? `${row.array}[${rows.position[i]}]` : `${row.unit} ${rows.position[i]}`;
     row.name = row.path !== home ? `${row.path.split("/").at(-1)} ${position}` : position;
     return row;
