@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from securelearn_guard.config.settings import POLICY_FILE
 from securelearn_guard.errors import GuardError, InputError, NoLabelError
-from securelearn_guard.formats.paths import CONVENTIONAL_LABELS
+from securelearn_guard.formats.paths import is_json
 from securelearn_guard.sources.contents import Unavailable
 from securelearn_guard.sources.dvc import Unplaced
 from securelearn_guard.sources.job import Job
 from securelearn_guard.sources.renames import summarize
+from securelearn_guard.sources.scope import may_have_label
 
 if TYPE_CHECKING:
     from securelearn_guard.review import Review
@@ -75,8 +75,4 @@ def _is_no_data_set(job: Job, error: GuardError) -> bool:
 def _may_name_label(job: Job) -> bool:
     """Whether a file that cannot be read, such as a ragged one, might have been meant for training."""
     source = job.shards[0]
-    if not source.path.lower().endswith((".csv", ".tsv")):
-        return True
-    names = "|".join(map(re.escape, [job.settings.label] if job.settings.label else CONVENTIONAL_LABELS))
-    top = b"\n".join(source.load()[: 1 << 20].replace(b"\0", b"").splitlines()[:10]).decode(errors="replace")
-    return re.search(rf"(?im)(^|[,;|\t])\W*({names})\W*($|[,;|\t])", top) is not None
+    return is_json(source.path) or may_have_label(source.path, job.settings.label, source.load())

@@ -180,6 +180,15 @@ class FileResult:
         return [reason for reason in self.reasons if reason.needs_sign_off or reason.rule not in about_rows]
 
     @property
+    def is_image_folder(self) -> bool:
+        """Whether the labels are the names of folders, so that a repair is a list and edits no file."""
+        return self.reading.get("format") == "images"
+
+    @property
+    def has_image_files(self) -> bool:
+        return self.is_image_folder or "images" in self.reading
+
+    @property
     def blames_rows(self) -> bool:
         """Whether some reason for failing is about rows, which can be accepted or repaired."""
         return len(self.unrepairable_reasons) < len(self.reasons)

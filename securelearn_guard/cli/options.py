@@ -19,7 +19,7 @@ Function = Callable[..., Any]
 DATA_PATH = click.Path(readable=False)  # a file that cannot be read gets a result of its own
 
 _OVERRIDES = ("label", "labels", "task", "source", "encoder", "method", "max_fdr", "k", "min_vote", "z")
-_VERSIONS = ("reference", "base", "no_base", "config", "policy_from", "shard_of")
+_VERSIONS = ("reference", "reference_labels", "base", "no_base", "config", "policy_from", "shard_of")
 
 
 def together(*decorators: Callable[[Function], Function]) -> Callable[[Function], Function]:
@@ -34,6 +34,7 @@ _version_options = together(
         "--shard-of", metavar="PATH", multiple=True, help="The folder or glob that FILE is part of."
     ),
     click.option("--reference", type=DATA_PATH, metavar="FILE", help="Review against this trusted file."),
+    click.option("--reference-labels", type=DATA_PATH, metavar="FILE", help="The file of its labels."),
     click.option("--base", metavar="REF", help="Review against this commit.  [default: HEAD]"),
     click.option("--no-base", is_flag=True, help="Trust nothing, and audit every row."),
     click.option("--policy-from", metavar="REF", help="Take the policy and accepted rows from this commit."),
@@ -135,6 +136,8 @@ def _options(given: dict[str, Any]) -> Options:
     if empty := [name for name, value in given.items() if value == ""]:
         raise click.UsageError(f"{_flag(empty[0])} needs a value")
     at_most_one(**{name: given.get(name) for name in ("reference", "base", "no_base")})
+    if "reference_labels" in given and "reference" not in given:
+        raise click.UsageError("--reference-labels needs --reference")
     overrides = as_policy({name: given[name] for name in _OVERRIDES if name in given}, {})
     override(Settings(), overrides)
     request = Request(overrides=overrides, **{name: given[name] for name in _VERSIONS if name in given})

@@ -200,8 +200,11 @@ def parse_policy(content: bytes, name: str) -> PolicyFile:
         raise PolicyError(f"{name} is not YAML in UTF-8") from error
     values.pop("version", None)
     entries, exclude = values.pop("datasets", ()), values.pop("exclude", ())
-    defaults = _merged(Settings(), values)
-    datasets = [Dataset(_pattern(entry.pop("path"), name), _merged(defaults, entry)) for entry in entries]
+    defaults = _with_paths(_merged(Settings(), values), name)
+    datasets = [
+        Dataset(_pattern(entry.pop("path"), name), _with_paths(_merged(defaults, entry), name))
+        for entry in entries
+    ]
     paths = [dataset.pattern.text for dataset in datasets]
     if twice := [path for path in paths if paths.count(path) > 1]:
         raise PolicyError(f"{name}: {twice[0]} has two entries in datasets; keep one")
@@ -230,6 +233,12 @@ def _merged(old: Any, new: Any) -> Any:
     if is_dataclass(old) and not isinstance(old, type):
         return replace(old, **{key: _merged(getattr(old, key), value) for key, value in new.items()})
     return {**old, **new} if isinstance(old, dict) and isinstance(new, dict) else new
+
+
+def _with_paths(settings: Settings, name: str) -> Settings:
+    """With the paths that the settings hold made normal, like those of the data sets."""
+    labels, images = (path and _pattern(path, name).text for path in (settings.labels, settings.read.images))
+    return replace(settings, labels=labels, read=replace(settings.read, images=images))
 
 
 def _pattern(path: str, name: str) -> PathPattern:

@@ -78,6 +78,7 @@ SETTINGS = _section(
         decimal={"description": "The decimal mark.", "type": "string", "enum": [".", ","]},
         header={"description": "Whether the first row names the columns.", "type": "boolean"},
         features=_text("The NPZ array that holds the features."),
+        images=_text("The folder, from the root, at which a table's paths of images start."),
         columns={
             "description": "The kind of each column that would be misjudged.",
             "type": "object",

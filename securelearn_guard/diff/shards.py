@@ -20,9 +20,10 @@ from securelearn_guard.arrays import Hashes, Ints, Mask, count_codes
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.diff.classes import encode_labels
-from securelearn_guard.diff.hashing import fingerprint, hash_columns
+from securelearn_guard.diff.hashing import combine, fingerprint, hash_columns
 from securelearn_guard.diff.view import View, compact, concat_strings, decode, empty_columns, stack, used
 from securelearn_guard.errors import InputError, NoRowsError
+from securelearn_guard.formats.images import ImageRows
 from securelearn_guard.formats.io import read_table
 from securelearn_guard.formats.table import DictColumn, Features, Reading, SparseRows, Table
 from securelearn_guard.result import Place
@@ -184,7 +185,13 @@ def summarize(table: Table, view: View, settings: Settings, salt: int | None) ->
 
 
 def fingerprint_in(view: View, features: Features, salt: int = 0) -> Hashes:
-    """`fingerprint(view(features))`, without a copy of all the numbers."""
+    """`fingerprint(view(features))`, without a copy of all the numbers.
+
+    Images are hashed as files instead, so that none is decoded.
+    """
+    if isinstance(features.numbers, ImageRows):
+        first, second = features.numbers.digest_words()
+        return combine([first + np.uint64(salt), second]) * np.uint64(bool(view.numbers))
     if isinstance(features.numbers, SparseRows):
         return fingerprint(view(features), salt)
     numbers, words = view.only(set(view.numbers)), view.only({*view.categories, *view.texts})
@@ -303,7 +310,8 @@ def _places(shard: Shard, rows: Ints) -> list[Place]:
     starts = np.cumsum([0, *(size for _, size in table.arrays[:-1])])
     arrays = np.searchsorted(starts, rows, side="right") - 1
     nothing = [None] * len(rows)
-    columns = [decode(table.others[name].take(rows)) for name in shard.file.settings.key]
+    key = [name for name in shard.file.settings.key if name in table.others] or {table.image_column}
+    columns = [decode(table.others[name].take(rows)) for name in key if name]
     keys = [", ".join(cell or "" for cell in cells) for cells in zip(*columns, strict=True)]
     return [
         Place(index, shard.source.path, names[array], row, line, key)

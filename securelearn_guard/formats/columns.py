@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from securelearn_guard.arrays import Array, Floats, Ints, Mask
 from securelearn_guard.arrow import from_numpy, matches, to_numpy
 from securelearn_guard.config.settings import ColumnKind, Settings
-from securelearn_guard.errors import InputError, NoLabelError
+from securelearn_guard.errors import InputError
 from securelearn_guard.formats import limits
 from securelearn_guard.formats.cells import (
     Cells,
@@ -217,9 +217,6 @@ def to_features(columns: Mapping[str, Column], rows: int, like: Reading | None) 
     """The columns that a model learns from, with the numbers in one matrix."""
     names = [name for name, column in columns.items() if column.kind == "number"]
     categories, texts = words_of(columns, "category"), words_of(columns, "text")
-    if not (names or categories or texts):
-        left_out = f": {listed(list(columns))} hold IDs or dates, or are ignored" if columns else ""
-        raise NoLabelError(f"there is no feature beside the label{left_out}")
     if square_shapes(len(names)):
         names = in_natural_order(names)
     numbers = _matrix([columns[name].numbers for name in names], rows)
@@ -391,7 +388,8 @@ def known_kinds(settings: Settings, like: Reading | None) -> dict[str, ColumnKin
 def to_table(raw: RawTable, settings: Settings, like: Reading | None) -> Table:
     """Infer each column's kind and role, and sort the columns into label, features and identifiers."""
     columns = _read_columns(raw, settings, like)
-    features = to_features(columns, len(raw.cells[raw.label]), like)
+    rows = len(next(iter(raw.cells.values())))
+    features = to_features(columns, rows, like)
     others = words_of(columns, "id", "date")
     image = {"image": describe_shape(features.image_shape)} if features.image_shape else {}
     notes = (
@@ -408,7 +406,7 @@ def to_table(raw: RawTable, settings: Settings, like: Reading | None) -> Table:
     return Table(
         path="",
         features=features,
-        labels=to_dict_column(raw.cells[raw.label]),
+        labels=to_dict_column(raw.cells[raw.label] if raw.label else pa.nulls(rows, pa.string())),
         others=others,
         holdout=held_out(others, settings, len(features)),
         lines=raw.lines,

@@ -16,6 +16,7 @@ from securelearn_guard.formats.table import DictColumn, Reading
 from securelearn_guard.phrases import listed, not_found, quoted
 
 ONE_LABEL_A_ROW = "only one label a row can be checked"
+NO_LABEL = ""  # as `Settings.label`: the file is read without one, since another file holds the labels
 _SAMPLE_CELLS = 100_000
 
 
@@ -26,6 +27,8 @@ def label_column(
     sample: Callable[[], Sequence[Sequence[str]]],
 ) -> str:
     """`sample` gives some rows from all over the file, to suggest candidates if there is no label."""
+    if wanted == NO_LABEL:
+        return NO_LABEL
     if wanted is not None:
         wanted = wanted.strip()
         if wanted in names:

@@ -33,6 +33,9 @@ CLASSES = Limit("the number of classes", 5_000, "is this the right label?")
 ROW_BYTES = Limit("the length in bytes of the row", 10_000_000, "shorten its longest cell")
 NESTING = Limit("the depth of nesting", 64, "flatten the records")
 CELL_BYTES = Limit("the length in bytes of a cell", 1_000_000, "shorten it, or ignore its column")
+IMAGES = Limit("the number of images", 500_000, "check their embeddings, or make them several data sets")
+IMAGE_BYTES = Limit("the size in bytes", 50_000_000, "scale the image down")
+IMAGE_PIXELS = Limit("the number of pixels", 80_000_000, "scale the image down")
 
 
 # What a file is, by its first bytes

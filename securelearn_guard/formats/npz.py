@@ -14,6 +14,7 @@ from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.formats.cells import normalize_spelling
 from securelearn_guard.formats.columns import column_roles, describe_shape, held_out, holdout_columns
+from securelearn_guard.formats.labels import NO_LABEL
 from securelearn_guard.formats.npz_arrays import (
     NAME,
     SplitArrays,
@@ -71,8 +72,11 @@ def read_arrays(arrays: Mapping[str, Array], settings: Settings, like: Reading |
     if not splits:
         raise NoRowsError("the arrays have no rows")
     sizes = [len(arrays[split.labels]) for split in splits]
-    label = "+".join(split.labels for split in splits)
-    labels = _stacked({split.labels: label_values(split.labels, arrays[split.labels]) for split in splits})
+    if settings.label == NO_LABEL:
+        label, labels = NO_LABEL, np.full(sizes[0], "")
+    else:
+        label = "+".join(split.labels for split in splits)
+        labels = _stacked({it.labels: label_values(it.labels, arrays[it.labels]) for it in splits})
     stacked = _stacked({split.features: arrays[split.features] for split in splits})
     features, columns, kinds, others = read_features(stacked, settings, like)
     stems = {split_and_stem(name)[1] for name in splits[0].aligned}

@@ -28,7 +28,7 @@ from securelearn_guard.formats.columns import (
     non_feature_columns,
     spelt,
 )
-from securelearn_guard.formats.labels import ONE_LABEL_A_ROW
+from securelearn_guard.formats.labels import NO_LABEL, ONE_LABEL_A_ROW
 from securelearn_guard.formats.limits import kind_of
 from securelearn_guard.formats.paths import CONVENTIONAL_LABELS, HELD_OUT, TRAINING
 from securelearn_guard.formats.table import (
@@ -113,6 +113,14 @@ def with_arrays(content: bytes, arrays: Mapping[str, Array]) -> bytes:
             )
             new.writestr(zipfile.ZipInfo(member.filename), stored, member.compress_type, compresslevel=1)
     return copy.getvalue()
+
+
+def as_archive(name: str, content: bytes) -> bytes:
+    """An archive whose one array is this NPY file."""
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(f"{name}.npy"), content)
+    return packed.getvalue()
 
 
 def are_identical(one: Array, other: Array) -> bool:
@@ -208,6 +216,8 @@ def split_and_stem(name: str) -> tuple[str, str]:
 
 def find_splits(arrays: Mapping[str, Array], settings: Settings) -> list[SplitArrays]:
     """The archive's splits, training rows first."""
+    if settings.label == NO_LABEL:
+        return [_unlabelled_split(arrays, settings)]
     labels = sorted(_label_arrays(arrays, settings.label), key=lambda name: (_is_held_out(name), name))
     taken = set(labels)
     splits = []
@@ -217,6 +227,13 @@ def find_splits(arrays: Mapping[str, Array], settings: Settings) -> list[SplitAr
         features = _feature_array(label, aligned, arrays, settings)
         splits.append(SplitArrays(label, features, (label, *aligned), _is_held_out(label)))
     return splits
+
+
+def _unlabelled_split(arrays: Mapping[str, Array], settings: Settings) -> SplitArrays:
+    """The features stand in for the labels, which another file holds."""
+    features = _feature_array("the labels", [name for name in arrays if arrays[name].ndim], arrays, settings)
+    aligned = tuple(name for name, array in arrays.items() if array.shape[:1] == arrays[features].shape[:1])
+    return SplitArrays(features, features, aligned, _is_held_out(features))
 
 
 def _is_held_out(name: str) -> bool:

@@ -24,8 +24,9 @@ from securelearn_guard.errors import InputError, NoLabelError, NoRowsError
 from securelearn_guard.formats import limits
 from securelearn_guard.formats.cells import Cells, to_dict_column
 from securelearn_guard.formats.columns import RawTable, is_numeric, to_table, unique_names
-from securelearn_guard.formats.labels import ONE_LABEL_A_ROW, label_column, sample_step
+from securelearn_guard.formats.labels import NO_LABEL, ONE_LABEL_A_ROW, label_column, sample_step
 from securelearn_guard.formats.limits import kind_of
+from securelearn_guard.formats.paths import Partitions
 from securelearn_guard.formats.table import (
     DictColumn,
     EditPlan,
@@ -40,7 +41,6 @@ from securelearn_guard.formats.table import (
     unfaithful,
 )
 from securelearn_guard.phrases import listed, quoted
-from securelearn_guard.sources.job import Partitions
 
 # From a file's bytes to an Arrow table, and back without changing a value or a type
 
@@ -478,7 +478,7 @@ def read_arrow(
     from_folders = tuple(stored.column_names[own_columns:])
     names = unique_names(stored.column_names)
     label = label_column(names, settings.label, like, lambda: _sample(stored))
-    label_field = stored.field(names.index(label))
+    label_field = pa.field(label, pa.null()) if label == NO_LABEL else stored.field(names.index(label))
     if not is_plain(label_type := label_field.type):
         raise NoLabelError(f"the label {quoted(label)} holds {label_type}; {ONE_LABEL_A_ROW}")
     cells, places, unread = _flattened(stored, names, settings)

@@ -8,7 +8,8 @@ from collections.abc import Collection
 from urllib.parse import unquote
 
 from securelearn_guard.config.policy_file import PathPattern
-from securelearn_guard.sources.job import Partitions
+
+Partitions = tuple[tuple[str, str | None], ...]  # the column and value of each `name=value` folder
 
 CONVENTIONAL_LABELS = ("label", "labels", "target", "class", "y")
 
@@ -26,6 +27,14 @@ FORMATS = {
     ".parquet": "securelearn_guard.formats.parquet",
 }
 
+# An NPY file is half of a data set, or none of one, so it is read only when it is named.
+NPY = "securelearn_guard.formats.npy"
+
+# With some that are not decoded, such as HEIC: a class's photo is an error, and is never passed over.
+IMAGE_ENDING = r"\.(?:jpe?g|jfif|png|webp|bmp|gif|tiff?|p[bgnp]m|avif|hei[cf]|jxl|jp2|dcm)"
+_IMAGE = re.compile(rf"(?i){IMAGE_ENDING}\Z")
+_HIDDEN = re.compile(r"(?:^|/)(?:\.(?!\.?/)|__MACOSX/)")
+
 # Endings of data that no module reads. A change to such a file is said to be unchecked.
 _UNREAD = re.compile(
     r"\.(csv|tsv|parquet|npz|xls[xmb]?|ods|feather|arrow|ipc|orc|avro|pq|h5|hdf5?|h5ad|nc|mat|npy|pkl|pickle|"
@@ -39,6 +48,21 @@ UNREAD_ADVICE = f"in a format that cannot be read; save it as {READABLE}, or lis
 def is_data_file(path: str) -> bool:
     """Whether the name alone suggests a data set. Others, such as .txt and .data, are read when named."""
     return path.lower().endswith(tuple(FORMATS)) and not is_json(path)
+
+
+def is_image(path: str) -> bool:
+    """Whether the name is that of an image."""
+    return _IMAGE.search(path) is not None
+
+
+def is_hidden(path: str) -> bool:
+    """Whether the file, or a folder above it, is one that a system or an editor left, such as ._1.jpg."""
+    return _HIDDEN.search(path) is not None
+
+
+def is_packed(path: str) -> bool:
+    """Whether the file's text is compressed, so that a search of its bytes would miss it."""
+    return path.lower().endswith((".gz", ".parquet"))
 
 
 def is_json(path: str) -> bool:
@@ -58,6 +82,8 @@ def is_unread_data_file(path: str) -> bool:
 
 def module_for(path: str) -> str:
     """The name of the module that reads this file. An unknown ending is delimited text."""
+    if path.lower().endswith(".npy"):
+        return NPY
     return next((module for ending, module in FORMATS.items() if path.lower().endswith(ending)), DELIMITED)
 
 

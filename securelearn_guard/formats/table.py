@@ -108,9 +108,15 @@ class Table:
     content: bytes = field(default=b"", repr=False)  # the file; only `rewrite` needs it
     layout: object = None  # what the format needs to write the file again; private to its module
     from_folders: tuple[str, ...] = ()  # columns that `name=value` folders give, and so no edit can change
+    image_column: str | None = None  # the one of `others` whose cells are the paths of its features
+    takes_copies: bool = True  # whether rows can be appended: not if each needs a key or an image of its own
 
     def __len__(self) -> int:
         return len(self.features)
+
+    def position(self, row: int) -> str:
+        """A row's line, or its number if the format has no lines."""
+        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
 
 
 @dataclass(frozen=True, eq=False)

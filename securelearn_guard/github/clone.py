@@ -7,7 +7,7 @@ import subprocess
 import sys
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +16,8 @@ from securelearn_guard.config.policy_file import parse_policy
 from securelearn_guard.errors import PolicyError, VersionError
 from securelearn_guard.sources.dvc import Output
 from securelearn_guard.sources.git import Git
-from securelearn_guard.sources.job import Job, Request
+from securelearn_guard.sources.job import Request
+from securelearn_guard.sources.linked import all_contents
 from securelearn_guard.sources.plan import Plan, plan
 from securelearn_guard.sources.versions import Stored
 
@@ -156,7 +157,7 @@ class Remote:
                 if not self._fetch(content for path, content in files if str(error).startswith(f"{path}: ")):
                     raise
             else:
-                if not self._fetch(content for job in planned.jobs for content in _contents(job)):
+                if not self._fetch(content for job in planned.jobs for content in all_contents(job)):
                     return planned
 
     def _fetch(self, contents: Iterable[object]) -> bool:
@@ -179,12 +180,6 @@ class Remote:
         command = [sys.executable, "-I", "-S", "-c", _DVC_FETCH, str(self.install())]
         done = subprocess.run(command, cwd=project, input=json.dumps(by_commit).encode(), capture_output=True)
         return (done.stdout + done.stderr).decode(errors="replace")
-
-
-def _contents(job: Job) -> Iterator[object]:
-    yield from (source.load for source in (*job.shards, *(job.trusted or ())))
-    if job.unpinned:
-        yield from _contents(job.unpinned)
 
 
 def _is_missing(output: Output) -> bool:

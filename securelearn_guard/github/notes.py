@@ -13,21 +13,22 @@ from securelearn_guard.phrases import quoted
 from securelearn_guard.report.sarif import MAX_RUNS
 from securelearn_guard.result import FileResult, Finding
 from securelearn_guard.sources.git import Git
+from securelearn_guard.sources.images import ImageFolder
 from securelearn_guard.sources.job import Job
+from securelearn_guard.sources.linked import all_contents
 from securelearn_guard.sources.versions import Stored
 
 
 def is_private(job: Job) -> bool:
     """Whether some of the job's data is outside git, and so may have fewer readers than the log."""
-    elsewhere = any(source.store != "git" for source in (*job.shards, *(job.trusted or ())))
-    return elsewhere or (job.unpinned is not None and is_private(job.unpinned))
+    return any(getattr(content, "store", "disk") != "git" for content in all_contents(job))
 
 
 def without_cells(result: FileResult, job: Job) -> FileResult:
     """The result with only counts, lines, and the names of columns and classes."""
     label = result.settings.label
     # A warning may repeat the error, which starts with its file's path, of a trusted version that is broken.
-    starts = [f"{source.path}: " for source in job.trusted or ()]
+    starts = [f"{it.path}: " for source in job.trusted or () for it in source.files]
     warnings = tuple(
         replace(it, message=_unquoted(it.message, label)) if any(map(it.message.count, starts)) else it
         for it in result.warnings
@@ -99,4 +100,5 @@ def _lines_differ(git: Git, event: Event, jobs: Sequence[Job]) -> bool:
         return False
     proposed = clone.obtain(git, event.pull_request["head"]["sha"])
     files = Stored.at(git, proposed, proposed).files
-    return any(files.get(shard.path) != shard.load for job in jobs for shard in job.shards)
+    shards = (shard for job in jobs for shard in job.shards if not isinstance(shard.load, ImageFolder))
+    return any(files.get(shard.path) != shard.load for shard in shards)

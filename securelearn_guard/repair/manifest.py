@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
+from securelearn_guard.diff.view import decode
 from securelearn_guard.errors import InputError
 from securelearn_guard.files import sha256
 from securelearn_guard.formats.table import Edits, Table, Undo
@@ -51,13 +52,15 @@ def describe_rows(table: Table, repairs: RowRepairs, edits: Edits) -> list[dict[
         repairs.trimmed,
         table.labels.codes[repairs.rows],
     )
-    return [
+    images = decode(table.others[table.image_column].take(repairs.rows)) if table.image_column else None
+    entries = [
         {"row": row, "line": line, "rule": rule, "action": action}
         | {"label": names[code], "new_label": edits.labels.get(row), "trimmed": trimmed}
         for line, row, rule, action, trimmed, code in zip(
             lines, *(column.tolist() for column in columns), strict=True
         )
     ]
+    return [it | {"image": path} for it, path in zip(entries, images, strict=True)] if images else entries
 
 
 def write_manifest(fields: Mapping[str, Any]) -> bytes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from securelearn_guard.arrays import Array, Ints, Mask
 from securelearn_guard.errors import InputError
 from securelearn_guard.files import sha256
-from securelearn_guard.formats.io import InMemory, restore, rewrite
+from securelearn_guard.formats.io import InMemory, file_edits, restore, rewrite
 from securelearn_guard.formats.table import Edits, Features, SparseRows, Table, rows_leaving_folder
 from securelearn_guard.repair.fort import Augmenter, fit_augmenter
 from securelearn_guard.repair.manifest import (
@@ -30,7 +31,7 @@ from securelearn_guard.sources.job import Source
 
 @dataclass(frozen=True)
 class Sanitized:
-    """The repaired copy of one shard."""
+    """The repaired copy of one file: a shard, its file of labels, or the list of a folder's images."""
 
     path: str  # of the input
     input_hash: str
@@ -47,7 +48,7 @@ def sanitize(review: Review, fort: bool = True) -> Iterator[Sanitized]:
         raise InputError(f"{review.job.focus} has no rows, so there is nothing to sanitize")
     plan = plan_repair(review)
     work = partial(_sanitize_shard, describe_check(review, plan))
-    return review.run(work, _tasks(review, plan.repairs, fort))
+    return chain.from_iterable(review.run(work, _tasks(review, plan.repairs, fort)))
 
 
 def make_repairs(review: Review, repairs: RowRepairs, labels: tuple[str, ...]) -> Iterator[Sanitized]:
@@ -82,6 +83,7 @@ def _tasks(review: Review, repairs: RowRepairs, fort: bool) -> Iterator[_ShardTa
     change = review.change
     usable = ~review.holdout & (change.labels >= 0)
     usable[repairs.rows] = False
+    fort = fort and not review.result.has_image_files
     augmenter = fit_augmenter(change, review.current.rows, usable, review.job.settings.fort) if fort else None
     ends = [*(shard.start for shard in review.shards), len(usable)][1:]
     for shard, end in zip(review.shards, ends, strict=True):
@@ -94,28 +96,38 @@ def _tasks(review: Review, repairs: RowRepairs, fort: bool) -> Iterator[_ShardTa
         yield _ShardTask(shard, part, change.classes, trusted, usable[shard.start : end], augmenter)
 
 
-def _sanitize_shard(check: Mapping[str, Any], task: _ShardTask) -> Sanitized:
-    table, source = task.shard.table(), task.shard.source
+def _sanitize_shard(check: Mapping[str, Any], task: _ShardTask) -> list[Sanitized]:
+    """The shard's copy, and that of its file of labels if it has one. The first has the counts."""
+    table = task.shard.table()
     edits = _edits(task, table)
-    if len(leaving := rows_leaving_folder(table, edits)):
-        task = _dropping(task, leaving)
+    # An image file is never written, so a row whose image was edited cannot be restored.
+    stuck = np.array(list(edits.numbers), int) if table.image_column else rows_leaving_folder(table, edits)
+    if len(stuck):
+        task = _dropping(task, stuck)
         edits = _edits(task, table)
-    is_file = not isinstance(source.load, InMemory)
-    content, undo = rewrite(table, edits) if is_file else (b"", {})
-    input_hash = sha256(table.content)
-    manifest = {
-        "path": source.path,
-        "input_sha256": input_hash if is_file else None,
-        "copy_sha256": sha256(content) if is_file else None,
+    described = {
         **check,
         "flagged": describe_rows(table, task.repairs, edits),
         "fort_sources": edits.copy_from.tolist(),
+    }
+    is_file = not isinstance(task.shard.source.load, InMemory)
+    copies = [_copy(*file, described, is_file) for file in file_edits(table, edits)]
+    copies[0].counts.update(task.repairs.actions.tolist(), fort=len(edits.copy_from))
+    return copies
+
+
+def _copy(table: Table, edits: Edits, described: Mapping[str, Any], is_file: bool) -> Sanitized:
+    content, undo = rewrite(table, edits) if is_file else (b"", {})
+    input_hash = sha256(table.content)
+    manifest = {
+        "path": table.path,
+        "input_sha256": input_hash if is_file else None,
+        "copy_sha256": sha256(content) if is_file else None,
+        **described,
         "undo_sha256": undo_hash(undo),
         "undo": undo,
     }
-    counts = RepairCounts(task.repairs.actions.tolist())
-    counts["fort"] = len(edits.copy_from)
-    return Sanitized(source.path, input_hash, len(table), content, write_manifest(manifest), edits, counts)
+    return Sanitized(table.path, input_hash, len(table), content, write_manifest(manifest), edits, RepairCounts())
 
 
 def _dropping(task: _ShardTask, rows: Ints) -> _ShardTask:
@@ -152,7 +164,8 @@ def _edits(task: _ShardTask, table: Table) -> Edits:
 def _fort_rows(task: _ShardTask, table: Table) -> tuple[Ints, Array]:
     """The rows to copy, and the copies' numbers. A large sparse matrix gets none: they would be dense."""
     usable = np.flatnonzero(task.usable)
-    if task.augmenter is None or not len(usable) or isinstance(table.features.numbers, SparseRows):
+    is_sparse = isinstance(table.features.numbers, SparseRows)
+    if task.augmenter is None or not len(usable) or is_sparse or not table.takes_copies:
         return usable[:0], table.features.numbers[:0]
     rows = task.shard.rows(table, usable)
     chosen, moved = task.augmenter(rows)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import ClassVar, Literal, Protocol
 
 from securelearn_guard.errors import InputError, VersionError
-from securelearn_guard.phrases import shorten
 from securelearn_guard.sources.git import Git
-from securelearn_guard.sources.job import Store
+from securelearn_guard.sources.lfs import pointer_in, resolve_lfs, smudge_all
+
+Store = Literal["disk", "git", "dvc"]  # content in LFS counts as in git: it has the same readers
 
 
 class Content(Protocol):
@@ -35,11 +35,16 @@ class OnDisk:
     store: ClassVar[Store] = "disk"
 
     def __call__(self) -> bytes:
+        return resolve_lfs(self.git, self.stored(), self.path) if self.git else self.stored()
+
+    def stored(self, check_size: CheckSize | None = None) -> bytes:
+        """Its own bytes, though they be a pointer."""
         try:
-            content = self.file.read_bytes()
+            if check_size:
+                check_size(self.file.stat().st_size, self.path)
+            return self.file.read_bytes()
         except OSError as error:
             raise InputError(f"cannot read {self.path}: {error.strerror}") from error
-        return resolve_lfs(self.git, content, self.path) if self.git else content
 
 
 @dataclass(frozen=True)
@@ -67,34 +72,34 @@ class Unavailable:
         raise VersionError(self.why)
 
 
-# From a Git LFS pointer to its content
+# Many small files at a time, such as images
 
-_POINTER = re.compile(rb"version https://\S+\r?\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\r?\nsize (\d+)\s*")
-
-
-def resolve_lfs(git: Git, content: bytes, path: str, ref: str = "") -> bytes:
-    """`content` itself, unless it is a pointer. `ref` is the commit that it comes from."""
-    pointer = _POINTER.fullmatch(content) if len(content) <= 1024 else None
-    if not pointer:
-        return content
-    import hashlib
-
-    # A setting that spares a checkout the download would hand the pointer back.
-    everything = ("-c", "lfs.fetchinclude=", "-c", "lfs.fetchexclude=")
-    done = git.attempt(*everything, "lfs", "smudge", "--", path, stdin=content, GIT_LFS_SKIP_SMUDGE="0")
-    found = done.stdout
-    if len(found) == int(pointer[2]) and hashlib.sha256(found).hexdigest().encode() == pointer[1]:
-        return found
-    fetch = f"run `git lfs fetch origin {ref}`" if ref else "run `git lfs pull`"
-    if git.attempt("lfs", "version").returncode:
-        raise VersionError(f"{path}: its content is in Git LFS; install git-lfs and {fetch}")
-    if said := _complaint(done.stderr):
-        raise VersionError(f"{path}: git-lfs could not get its content; {fetch}\ngit-lfs says: {said}")
-    raise VersionError(f"{path}: its content in Git LFS is missing or damaged; {fetch}")
+BATCH = 64  # files that are held at a time
+CheckSize = Callable[[int, str], None]  # raises if the file with this size and path is too large to load
 
 
-def _complaint(stderr: bytes) -> str:
-    """git-lfs's error, without its progress, and without the passwords and signatures of any address."""
-    lines = stderr.decode(errors="replace").splitlines()
-    said = " ".join(line for line in lines if not line.startswith(("Downloading", "Errors logged", "Use `")))
-    return shorten(" ".join(re.sub(r"(?<=://)[^/\s]*@|(?<=\w)\?\w[^\s\"]*", "", said).split()), 1000)
+def load_all(
+    contents: Sequence[Content], check_size: CheckSize, *, keep_pointers: bool = False
+) -> list[bytes]:
+    """The bytes of each, with a few processes for all, and not some for each."""
+    blobs = {place: it for place, it in enumerate(contents) if isinstance(it, Blob)}
+    found: dict[int, bytes] = {}
+    if blobs:
+        git, names = next(iter(blobs.values())).git, [blob.name for blob in blobs.values()]
+        for blob, size in zip(blobs.values(), git.sizes(names), strict=True):
+            check_size(size, blob.path)
+        found = dict(zip(blobs, git.blobs(names), strict=True))
+    pointers: dict[int, Blob | OnDisk] = {}
+    for place, content in enumerate(contents):
+        if isinstance(content, OnDisk):
+            found[place] = content.stored(check_size)
+        elif place not in found:
+            found[place] = content()
+        if isinstance(content, Blob | OnDisk) and content.git and (pointer := pointer_in(found[place])):
+            check_size(pointer.size, content.path)
+            pointers[place] = content
+    if pointers and not keep_pointers and (in_git := next(iter(pointers.values())).git):
+        smudged = smudge_all(in_git, {place: found[place] for place in pointers})
+        # Loading one alone says why it could not be had.
+        found |= {place: smudged.get(place) or content() for place, content in pointers.items()}
+    return [found[place] for place in range(len(contents))]

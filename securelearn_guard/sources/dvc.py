@@ -20,8 +20,7 @@ from typing import Any, ClassVar
 import yaml
 
 from securelearn_guard.errors import VersionError
-from securelearn_guard.sources.contents import Unavailable
-from securelearn_guard.sources.job import Store
+from securelearn_guard.sources.contents import Store, Unavailable
 
 # The working folder (`wdir`) of each stage in a `dvc.yaml`, which `dvc.lock` does not record
 #

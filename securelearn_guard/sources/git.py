@@ -13,6 +13,8 @@ from securelearn_guard.errors import VersionError
 
 LINK, SUBMODULE = "120000", "160000"
 
+_QUIET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+
 Listing = Mapping[str, tuple[str, str]]  # path -> mode and object
 
 
@@ -36,13 +38,23 @@ class Git:
     root: Path
 
     def attempt(self, *args: str, stdin: bytes = b"", **env: str) -> subprocess.CompletedProcess[bytes]:
-        quiet = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
         try:
             return subprocess.run(
-                ["git", *args], cwd=self.root, input=stdin, env=os.environ | quiet | env, capture_output=True
+                ["git", *args], cwd=self.root, input=stdin, env=os.environ | _QUIET | env, capture_output=True
             )
         except OSError as error:
             raise VersionError(f"cannot run git ({error.strerror}); install it, or pass --no-base") from error
+
+    def start(self, *args: str, **env: str) -> subprocess.Popen[bytes]:
+        """A command to converse with, through its standard input and output."""
+        return subprocess.Popen(
+            ["git", *args],
+            cwd=self.root,
+            env=os.environ | _QUIET | env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
 
     def run(self, *args: str, stdin: bytes = b"") -> bytes:
         done = self.attempt(*args, stdin=stdin)
@@ -118,6 +130,12 @@ class Git:
     def intents(self) -> list[str]:
         """The files of `git add -N`, which the index lists as empty and a commit leaves out."""
         return self.fields("diff-files", "-z", "--name-only", "--diff-filter=A", "--ita-invisible-in-index")
+
+    def sizes(self, objects: Iterable[str]) -> list[int]:
+        """In bytes; 0 for an object that is missing."""
+        request = "".join(f"{name}\n" for name in objects).encode()
+        lines = self.run("cat-file", "--batch-check=%(objectsize)", stdin=request).splitlines()
+        return [int(line) if line.isdigit() else 0 for line in lines]
 
     def blobs(self, objects: Iterable[str]) -> list[bytes]:
         """Many small objects, in one call."""

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from securelearn_guard.config.accepted import SpotCheck
 from securelearn_guard.config.settings import Settings
+from securelearn_guard.formats.paths import Partitions
+from securelearn_guard.sources.contents import Store
+from securelearn_guard.sources.images import ImageFiles
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Request:
     staged: bool = False
     head: str | None = None
     reference: str | None = None
+    reference_labels: str | None = None  # the file of labels that goes with `reference`
     base: str | None = None
     no_base: bool = False
     config: str | None = None
@@ -33,10 +37,6 @@ class Request:
         return not self.staged and self.head is None
 
 
-Store = Literal["disk", "git", "dvc"]  # content in LFS counts as in git: it has the same readers
-Partitions = tuple[tuple[str, str | None], ...]  # the column and value of each `name=value` folder
-
-
 @dataclass(frozen=True)
 class Source:
     """One version of one file."""
@@ -46,6 +46,13 @@ class Source:
     store: Store = "disk"
     held_out: bool = False  # it is a test or validation split throughout
     partitions: Partitions = ()  # of the folders between it and its data set's own
+    labels: Source | None = None  # the file that holds its labels, if it does not
+    images: ImageFiles | None = field(default=None, compare=False)  # where its paths of images lead
+
+    @property
+    def files(self) -> tuple[Source, ...]:
+        """Itself, and its file of labels."""
+        return (self, self.labels) if self.labels else (self,)
 
 
 @dataclass(frozen=True)
@@ -83,4 +90,4 @@ class Job:
     @property
     def inputs(self) -> list[Path]:
         """The files that no output may replace."""
-        return [Path(source.path) for source in (*self.shards, *(self.trusted or ()))]
+        return [Path(it.path) for source in (*self.shards, *(self.trusted or ())) for it in source.files]

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from securelearn_guard.config.accepted import CHANGE, SPOT_CHECK, Accepted, SpotCheck
 from securelearn_guard.config.policy_file import Dataset, PathPattern, override, parse_policy
 from securelearn_guard.config.settings import ACCEPTED_FILE, Settings
 from securelearn_guard.errors import InputError, PolicyError, VersionError
+from securelearn_guard.files import relative
 from securelearn_guard.formats.paths import (
     UNREAD_ADVICE,
-    held_out_shards,
-    is_json,
+    is_image,
     is_unread_data_file,
-    partitions,
 )
 from securelearn_guard.sources.contents import Content, Files, Unavailable
 from securelearn_guard.sources.counterparts import SplitFinder
@@ -23,6 +23,7 @@ from securelearn_guard.sources.dvc import Unplaced, is_record
 from securelearn_guard.sources.encoder_folder import with_encoder_folder
 from securelearn_guard.sources.git import LINK, SUBMODULE
 from securelearn_guard.sources.job import Counterpart, Job, Request, Source
+from securelearn_guard.sources.linked import SourceBuilder
 from securelearn_guard.sources.renames import (
     RenameDetector,
     follow_moves,
@@ -91,9 +92,11 @@ def select(versions: Versions) -> Selection | None:
     effective = effective_policy(versions, own)
     links = [path for path, (mode, _) in current.listing.items() if mode == LINK]
     patterns = [dataset.pattern for dataset in (*effective.policy.datasets, *effective.additions)]
+    label_files = [it.settings.labels for it in (*effective.policy.datasets, *effective.additions)]
+    patterns += [PathPattern(path) for path in label_files if path]
     is_named = any(pattern.reaches(path) for path in (*paths, *links) for pattern in patterns)
-    is_data = any(may_be_data(path) or is_unread_data_file(path) for path in paths) or current.bears_on_dvc(
-        paths
+    is_data = current.bears_on_dvc(paths) or any(
+        may_be_data(path) or is_unread_data_file(path) or is_image(path) for path in paths
     )
     return Selection(versions, effective) if is_named or is_data or paths & set(links) else None
 
@@ -111,13 +114,27 @@ class Selection:
     effective: EffectivePolicy
 
     def groups(self) -> list[FileGroup]:
+        for group in self._may_name_images():
+            settings = job_settings(group, self.versions)
+            group.links_changed = self.sources.images_changed(group.current, group.pattern, settings)
         groups = follow_moves(self._gathered, self._matters, self.effective)
         if self.versions.request.files:
             groups.sort(key=lambda group: self._wanted.get(group.pattern, 0))
         return [or_unavailable(group, self._scope, self.versions) for group in groups if self._is_due(group)]
 
     def is_touched(self) -> bool:
-        return any(self._matters(group) and self._is_due(group) for group in self._gathered)
+        is_due = any(self._matters(group) and self._is_due(group) for group in self._gathered)
+        return is_due or any(
+            self.sources.may_name_changed_image(it.current) for it in self._may_name_images()
+        )
+
+    @cached_property
+    def sources(self) -> SourceBuilder:
+        return SourceBuilder(self.versions)
+
+    def _may_name_images(self) -> list[FileGroup]:
+        """The data sets that are unchanged, unless an image that they name is not."""
+        return [group for group in self._gathered if self._matters(group) and not group.changed]
 
     def needs_history(self) -> bool:
         """Whether a data set is added, or has no file while other data changes."""
@@ -144,7 +161,7 @@ class Selection:
         paths = self._among
         if isinstance(current, Stored) and not self.versions.request.files:
             paths = [path for path, content in current.files.items() if content != trusted.get(path)]
-        unread = filter(is_unread_data_file, paths)
+        unread = (path for path in paths if is_unread_data_file(path) and not scope.labelled_by(path))
         return sorted(path for path in unread if not (scope.owner(path) or scope.excludes(path)))
 
     @cached_property
@@ -152,9 +169,9 @@ class Selection:
         """The policy's data sets, then those that the change adds to it, then those on the command line."""
         policy, request = self.effective.policy, self.versions.request
         asked = tuple(PathPattern(self.versions.inside(file)) for file in request.files)
-        scope = Scope(policy, asked, request.overrides.get("label")).with_datasets(
-            filter(self._may_add, self.effective.additions)
-        )
+        scope = Scope(
+            policy, asked, request.overrides.get("label"), _typed_labels(self.versions)
+        ).with_datasets(filter(self._may_add, self.effective.additions))
         if request.shard_of:
             wholes = (PathPattern(self.versions.inside(path)) for path in request.shard_of)
             scope = scope.with_datasets(Dataset(pattern, policy.defaults) for pattern in wholes)
@@ -172,7 +189,8 @@ class Selection:
     def _may_add(self, dataset: Dataset) -> bool:
         """A change may not say how to read a file that would be checked without its word."""
         return bool(self.effective.policy.datasets) or not any(
-            takes(dataset.pattern, path) for path in self._trusted
+            may_be_data(path) and (takes(dataset.pattern, path) or path == dataset.settings.labels)
+            for path in self._trusted
         )
 
     @cached_property
@@ -189,6 +207,7 @@ class Selection:
         scope = self._scope
         if self._among and policy_path(self.versions) not in self._among:
             datasets = [owner for path in self._among if (owner := scope.owner(path))]
+            datasets += [dataset for path in self._among for dataset in scope.labelled_by(path)]
         else:
             asked = [dataset for pattern in scope.asked for dataset in scope.asked_for(pattern)]
             datasets = asked or list(scope.policy.datasets)
@@ -237,10 +256,17 @@ class Selection:
 
     @cached_property
     def _gathered(self) -> list[FileGroup]:
+        groups = self._gather()
+        for group in filter(self._matters, groups):
+            labels = _typed_labels(self.versions) or group.settings.labels
+            group.links_changed = bool(group.current) and self.sources.labels_changed(labels)
+        return groups
+
+    def _gather(self) -> list[FileGroup]:
         current, trusted, scope = self.versions.current, self.versions.trusted, self._scope
         if isinstance(current, Stored):
             refuse_submodules(current, scope)
-            return scope.gather(current.files, self._trusted)
+            return scope.gather(current.files, self._trusted, self.sources.changed_images)
         if not self._wanted and not self._among:
             raise PolicyError("name a file to check, or run `securelearn-guard init` to write a policy")
         found = {
@@ -252,15 +278,27 @@ class Selection:
 # A job for each
 
 
+def _typed_labels(versions: Versions) -> str | None:
+    typed = versions.request.overrides.get("labels")
+    return versions.inside(typed) if typed else None
+
+
+def job_settings(group: FileGroup, versions: Versions) -> Settings:
+    """The data set's settings, with the options of the request. `labels` is a path from the root."""
+    settings = override(group.settings, versions.request.overrides)
+    return replace(settings, labels=_typed_labels(versions) or settings.labels)
+
+
 def build_job(group: FileGroup, versions: Versions, effective: EffectivePolicy) -> Job:
     """The job for one data set, with the trusted version that it is reviewed against, if any."""
     request = versions.request
-    asked = [path for path in map(versions.inside, request.files) if path in group.current]
+    asked = [it for it in map(versions.inside, request.files) if it in group.current and not is_image(it)]
     accepted = _accepted(group, versions, effective)
+    settings, sources = with_encoder_folder(job_settings(group, versions), versions), SourceBuilder(versions)
     audit = Job(
         path=versions.shown(next(iter(group.current)) if len(group.current) == 1 else group.pattern.text),
-        shards=_sources(_current_files(group, versions), group.pattern, versions),
-        settings=override(with_encoder_folder(group.settings, versions), request.overrides),
+        shards=sources.current(_current_files(group, versions), group.pattern, settings),
+        settings=settings,
         accepted=frozenset(entry.digest for entry in accepted if entry.kind not in (CHANGE, SPOT_CHECK)),
         sign_offs={entry.digest: entry.reason or "" for entry in accepted if entry.kind == CHANGE},
         spot_checks=tuple(SpotCheck.of(entry) for entry in accepted if entry.kind == SPOT_CHECK),
@@ -272,28 +310,34 @@ def build_job(group: FileGroup, versions: Versions, effective: EffectivePolicy) 
     )
     if request.reference is not None:
         return replace(
-            audit, trusted=_reference(request.reference, audit.settings, versions), against=request.reference
+            audit, trusted=_reference(request.reference, audit, sources), against=request.reference
         )
     if not versions.trusted:
         return audit
     if request.on_disk and request.base is not None:
-        return _against(audit, versions.trusted, group.trusted, group.pattern, versions)
+        return _against(audit, versions.trusted, group.trusted, group.pattern, sources)
     # An unchanged file is audited, since reviewing nothing would make a bare check in CI an empty pass.
-    job = (
-        _against(audit, versions.trusted, group.trusted, group.pattern, versions) if group.changed else audit
-    )
+    job = _against(audit, versions.trusted, group.trusted, group.pattern, sources) if group.changed else audit
     if not group.settings.base:
         return job
     pin = versions.at(group.settings.base, "git fetch origin tag")
     pinned = {path: content for path, content in pin.files.items() if _is_in(group, path, effective)}
     data = shards(group.pattern, audit.settings.label, pinned)
     pinned = {
-        path: it for path, it in pinned.items() if path in data or path in group.trusted or not is_json(path)
+        path: it
+        for path, it in pinned.items()
+        if path != settings.labels
+        and (path in data or path in group.trusted or not takes(group.pattern, path))
     }
-    if not pinned or pinned in (group.trusted, group.current):
+    others = (versions.trusted, group.trusted), (versions.current, group.current)
+    if not pinned or any(
+        pinned == files
+        and not SourceBuilder(versions.between(pin, tree)).differ(files, group.pattern, settings)
+        for tree, files in others
+    ):
         return job
     return replace(
-        _against(audit, pin, pinned, group.pattern, versions), unpinned=job if job.trusted else None
+        _against(audit, pin, pinned, group.pattern, sources), unpinned=job if job.trusted else None
     )
 
 
@@ -315,12 +359,14 @@ def _is_in(group: FileGroup, path: str, effective: EffectivePolicy) -> bool:
     return owner.pattern == group.pattern if owner else path in group.trusted
 
 
-def _against(job: Job, tree: Stored, files: Files, pattern: PathPattern, versions: Versions) -> Job:
+def _against(job: Job, tree: Stored, files: Files, pattern: PathPattern, sources: SourceBuilder) -> Job:
     files = {path: content for path, content in files.items() if not isinstance(content, Unavailable)}
     if not files:
         return job
-    trusted = _sources(files, pattern, versions)
-    former = _former_settings(tree, min(files), job.settings, versions)
+    trusted = sources.trusted(tree, files, pattern, job.settings.labels)
+    former = _former_settings(tree, min(files), job.settings, sources.versions)
+    if former and former.labels not in (None, job.settings.labels) and former.labels in tree.files:
+        trusted = sources.trusted(tree, files, pattern, former.labels)
     if former and summarize(trusted[0], job.settings):
         former = None
     return replace(job, trusted=trusted, against=tree.name, trusted_settings=former)
@@ -328,7 +374,7 @@ def _against(job: Job, tree: Stored, files: Files, pattern: PathPattern, version
 
 def _current_files(group: FileGroup, versions: Versions) -> Files:
     """The disk is quicker to read than git or DVC, where it has the same file."""
-    if isinstance(versions.current, Stored):
+    if isinstance(versions.current, Stored) or any(map(is_image, group.current)):
         return group.current
     there = [
         path for path in group.current if path in group.trusted and (versions.disk.root / path).is_file()
@@ -336,22 +382,29 @@ def _current_files(group: FileGroup, versions: Versions) -> Files:
     return group.current | {path: versions.disk.file(path) for path in there}
 
 
-def _sources(files: Files, pattern: PathPattern, versions: Versions) -> tuple[Source, ...]:
-    held_out = held_out_shards(files)
-    return tuple(
-        Source(
-            versions.shown(path), files[path], files[path].store, path in held_out, partitions(path, pattern)
-        )
-        for path in sorted(files)
-    )
-
-
-def _reference(reference: str, settings: Settings, versions: Versions) -> tuple[Source, ...]:
-    pattern = PathPattern(versions.inside(reference))
-    found = {path: versions.disk.file(path) for path in versions.disk.find(pattern)}
-    paths = shards(pattern, settings.label, found) or [pattern.text]
+def _reference(reference: str, job: Job, sources: SourceBuilder) -> tuple[Source, ...]:
+    versions = sources.versions
+    pattern, labels = PathPattern(versions.inside(reference)), _reference_labels(reference, job, versions)
+    found = {path: versions.disk.file(path) for path in versions.disk.find(pattern) if path != labels}
+    paths = shards(pattern, job.settings.label, found) or [pattern.text]
     files = {path: replace(versions.disk.file(path), path=versions.shown(path)) for path in paths}
-    return _sources(files, pattern, versions)
+    return sources.trusted(versions.disk, files, pattern, labels)
+
+
+def _reference_labels(reference: str, job: Job, versions: Versions) -> str | None:
+    """The file that was named, or else the one that is to the reference as `labels` is to the data."""
+    if typed := versions.request.reference_labels:
+        if not Path(typed).is_file():
+            raise InputError(f"{typed}: no such file")
+        return versions.inside(typed)
+    if not (labels := job.settings.labels):
+        return None
+    beside = versions.inside(
+        str(Path(reference).parent / relative(versions.shown(labels), Path(job.path).parent))
+    )
+    if beside == labels or not (versions.disk.root / beside).is_file():
+        raise InputError(f"name the file that holds the labels of {reference} with --reference-labels")
+    return beside
 
 
 def _former_settings(tree: Stored, path: str, settings: Settings, versions: Versions) -> Settings | None:

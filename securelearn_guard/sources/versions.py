@@ -15,6 +15,7 @@ from securelearn_guard.config.policy_file import Dataset, PathPattern, PolicyFil
 from securelearn_guard.config.settings import ACCEPTED_FILE, POLICY_FILE, Settings
 from securelearn_guard.errors import PolicyError, VersionError
 from securelearn_guard.files import is_outside, relative
+from securelearn_guard.formats.paths import is_image
 from securelearn_guard.sources import dvc
 from securelearn_guard.sources.contents import Blob, Content, Files, OnDisk, Unavailable
 from securelearn_guard.sources.dvc import Output
@@ -68,6 +69,10 @@ class Stored:
             for path in self.git.intents():
                 files.pop(path, None)
         return files | _follow(self.links, files)
+
+    @cached_property
+    def images(self) -> Files:
+        return {path: content for path, content in self.files.items() if is_image(path)}
 
     def bears_on_dvc(self, paths: Collection[str]) -> bool:
         """Whether a change to these files may change what DVC tracks, or where."""
@@ -144,7 +149,7 @@ class Disk:
 
     def since(self, trusted: Stored, found: Iterable[str]) -> Files:
         """The trusted files as they are now, and those in `found`. An unchanged one keeps its content."""
-        files, edits = dict(trusted.files), _edits(trusted)
+        files, edits = dict(trusted.files), edits_since(trusted)
         if trusted.bears_on_dvc(edits):
             staged = Stored(trusted.git, trusted.git.index()).files
             files = {path: content for path, content in files.items() if content.store != "dvc"}
@@ -169,7 +174,7 @@ class Disk:
         return not {path, before.path} & edits.keys() or self.file(path)() == before()
 
 
-def _edits(trusted: Stored) -> dict[str, bool]:
+def edits_since(trusted: Stored) -> dict[str, bool]:
     """Each path that git sees as changed on disk, and whether its bytes surely are."""
     if not trusted.commit:
         return {}
@@ -200,6 +205,10 @@ class Versions:
     request: Request
     disk: Disk
     base: Stored | None = None  # in place of the base that the request implies
+    head: Stored | Disk | None = None  # likewise for the current version
+
+    def between(self, trusted: Stored, current: Stored | Disk) -> Self:
+        return replace(self, base=trusted, head=current)
 
     @property
     def git(self) -> Git:
@@ -212,6 +221,8 @@ class Versions:
 
     @cached_property
     def current(self) -> Stored | Disk:
+        if self.head:
+            return self.head
         if self.request.head is not None:
             return self.at(self.request.head)
         return Stored(self.git, self.git.index()) if self.request.staged else self.disk
@@ -295,6 +306,7 @@ def read_as(settings: Settings, other: Settings) -> Settings:
     return replace(
         settings,
         label=other.label,
+        labels=other.labels,
         key=other.key,
         source=other.source,
         ignore=other.ignore,

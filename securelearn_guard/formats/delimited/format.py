@@ -36,7 +36,13 @@ from securelearn_guard.formats.delimited.records import (
     find_records,
     mixed_line_ends,
 )
-from securelearn_guard.formats.labels import is_position, label_candidates, label_column, sample_step
+from securelearn_guard.formats.labels import (
+    NO_LABEL,
+    is_position,
+    label_candidates,
+    label_column,
+    sample_step,
+)
 from securelearn_guard.formats.table import EditPlan, Edits, Reading, Table, Undo, plan_edits
 from securelearn_guard.formats.text import (
     Element,
@@ -165,7 +171,8 @@ def read(content: bytes, settings: Settings, like: Reading | None) -> Table:
     records = find_records(text, find_dialect(text, settings.read.delimiter))
     structure = find_structure(records, settings)
     label = _label(records, structure, settings, like)
-    structure = without_totals(records, without_units(structure, label), label)
+    if label != NO_LABEL:
+        structure = without_totals(records, without_units(structure, label), label)
     hints = number_hints(structure, records.dialect, settings.read.decimal)
     as_strings = {label, *non_feature_columns(settings)}
     numeric = [name for name in hints.plain if name not in as_strings]
@@ -173,7 +180,8 @@ def read(content: bytes, settings: Settings, like: Reading | None) -> Table:
     if ends_in_sums(records, structure, cells):
         structure = without_last_row(structure)
         cells = parse_cells(records, structure, numeric, hints.mark)
-    refuse_swallowed_rows(records, structure, label, cells[label])
+    if label != NO_LABEL:
+        refuse_swallowed_rows(records, structure, label, cells[label])
     raw = RawTable(
         format=("tsv" if records.dialect.delimiter == "\t" else "csv") + (".gz" if codec.gzipped else ""),
         cells=cells,
@@ -203,7 +211,7 @@ def _label(records: Records, structure: Structure, settings: Settings, like: Rea
         rows = map(records.cells, structure.rows[:: sample_step(len(structure.rows), len(structure.names))])
         return [cells for cells in rows if len(cells) == len(structure.names)]
 
-    if structure.header is None and not is_position(settings.label):
+    if structure.header is None and not is_position(settings.label) and settings.label != NO_LABEL:
         raise NoLabelError(
             "the first row is data, not a header, so give the label's position, "
             f"from --label 0 to --label {len(structure.names) - 1}; or set read.header to true",
