@@ -16,7 +16,7 @@ from securelearn_guard.diff.change import Change
 from securelearn_guard.diff.compare import DiffView
 from securelearn_guard.diff.digests_v1 import Recomputed, among, short_hash, tags_of
 from securelearn_guard.diff.hashing import canonical, fingerprint, hash_columns
-from securelearn_guard.diff.shards import Shard, fingerprint_in
+from securelearn_guard.diff.shards import Shard, fingerprint_of
 from securelearn_guard.diff.view import View, decode, is_array
 from securelearn_guard.formats.table import DictColumn, Table, normalize_label
 from securelearn_guard.review import Review, ShardLike
@@ -187,7 +187,7 @@ class _Matcher:
         for naming in (each for each in self._guesses(names) if len(each) == len(names)):
             view, guess = _view(table, naming), frozenset(naming.items())
             if guess not in self._tags:
-                self._tags[guess] = tags_of(fingerprint_in(view, table.features)[rows])
+                self._tags[guess] = tags_of(fingerprint_of(view, table.features, rows))
             found = among(self._tags[guess], {row.tag for row in stored})
             hashes, added = _values(table, rows[found], view), set(table.features.names) - {*naming.values()}
             found = self._narrow(found, hashes, {row.values: row for row in stored}, added)
@@ -307,7 +307,7 @@ def _is_far(table: Table, rows: Ints, names: Collection[str]) -> Mask:
     """
     features, wanted = table.features, set(names)
     columns = [position for position, name in enumerate(features.number_names) if name in wanted]
-    if not (columns and 0 < len(rows) < len(table)):
+    if table.image_column or not (columns and 0 < len(rows) < len(table)):
         return np.zeros(len(rows), bool)
     others, axis = np.delete(features.numbers, rows, axis=0), None if is_array(table) else 0
     low, high = (canonical(np.atleast_1d(end.reduce(others, axis))) for end in (np.fmin, np.fmax))

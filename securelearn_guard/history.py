@@ -13,6 +13,7 @@ from securelearn_guard.result import FileResult
 from securelearn_guard.sources.contents import Unavailable
 from securelearn_guard.sources.git import Git
 from securelearn_guard.sources.job import Job, Request
+from securelearn_guard.sources.linked import named_images
 from securelearn_guard.sources.plan import job_for, plan
 from securelearn_guard.sources.scope import takes
 from securelearn_guard.sources.versions import Versions, enclosing_disk
@@ -79,7 +80,8 @@ def _changes(versions: Versions, today: Job, since: str | None) -> Iterator[tupl
     """Newest first, along first parents, and on through renames."""
     git, path = versions.git, versions.inside(today.path)
     stop = [f"^{git.commit(since)}"] if since else []
-    commits = _log(git, path, git.commit("HEAD"), *stop)
+    linked = _linked_paths(today)
+    commits = _log(git, [path, *linked], git.commit("HEAD"), *stop)
     settings = replace(today.settings, base=None)
     while commits:
         commit = commits.pop(0)
@@ -91,13 +93,20 @@ def _changes(versions: Versions, today: Job, since: str | None) -> Iterator[tupl
             former = [versions.inside(source.path) for source in job.trusted or ()]
             if former and not any(takes(PathPattern(path), each) for each in former):
                 path = posixpath.commonpath(former) or "."
-                commits = _log(git, path, f"{commit.id}^", *stop)
+                commits = _log(git, [path, *linked], f"{commit.id}^", *stop)
 
 
-def _log(git: Git, path: str, *revisions: str) -> list[Commit]:
+def _linked_paths(job: Job) -> list[str]:
+    """The job's file of labels, and the folder of the images that it names, from the root."""
+    images = [path for source in job.shards for path in named_images(source, job.settings)]
+    folders = [posixpath.commonpath(images) or "."] if images else []
+    return [*folders, *filter(None, [job.settings.labels])]
+
+
+def _log(git: Git, paths: Sequence[str], *revisions: str) -> list[Commit]:
     """The commits that may have changed it: by itself, through a link, or through any of DVC's records."""
-    target = relative(os.path.realpath(git.root / path), os.path.realpath(git.root))
-    stems = [PathPattern(it).stem or "." for it in (path, target) if not is_outside(it)]
+    targets = [relative(os.path.realpath(git.root / it), os.path.realpath(git.root)) for it in paths]
+    stems = [PathPattern(it).stem or "." for it in (*paths, *targets) if not is_outside(it)]
     specs = [*(f":(literal){stem}" for stem in stems), "*.dvc", "*dvc.lock"]
     fields = git.fields(
         "log",

@@ -144,7 +144,7 @@ class Repaired:
     """A sanitized copy."""
 
     data: Any  # of the type that was given; for a path, the bytes of the copy
-    y: Any  # None unless it was given
+    y: Any  # None unless it was given; for a file of labels, the bytes of its copy
     rows: Ints  # for each row of the copy, its position in the input; a FORT row has its source's
     counts: RepairCounts
     manifest: bytes
@@ -205,6 +205,7 @@ class CheckOptions(TypedDict, total=False):
     """The command's options, and `settings` for all else, shaped like the policy file."""
 
     label: str | int
+    labels: str
     task: Task
     source: str
     encoder: str
@@ -237,9 +238,9 @@ def sanitize(
 ) -> Repaired:
     """Check as `check` does, and return a repaired copy with FORT rows appended. Writes nothing."""
     checked, given = _check_one_shard(data, y, reference, options)
-    (copy,) = repair.sanitize(checked, fort)
+    copy, *of_labels = repair.sanitize(checked, fort)
     report = Report(checked, given.index if given else None)
-    return Repaired(*_edited(checked, given, copy), copy.counts, copy.manifest, report)
+    return Repaired(*_edited(checked, given, copy, *of_labels), copy.counts, copy.manifest, report)
 
 
 def apply(
@@ -261,8 +262,8 @@ def apply(
     if len(checked.shards) > 1:
         raise InputError(f"{checked.job.path} has {len(checked.shards)} shards; use the command `apply`")
     answers = match_sheet(checked, lines, {})
-    (copy,) = edited_copies(checked, answers)
-    return Applied(*_edited(checked, given, copy), Report(checked, given.index if given else None), answers)
+    edited = _edited(checked, given, *edited_copies(checked, answers))
+    return Applied(*edited, Report(checked, given.index if given else None), answers)
 
 
 def _check_one_shard(data: Any, y: Any, reference: Any, options: CheckOptions) -> tuple[Review, Input | None]:
@@ -272,9 +273,11 @@ def _check_one_shard(data: Any, y: Any, reference: Any, options: CheckOptions) -
     return decisive(job), given
 
 
-def _edited(checked: Review, given: Input | None, copy: repair.Sanitized) -> tuple[Any, Any, Ints]:
+def _edited(
+    checked: Review, given: Input | None, copy: repair.Sanitized, of_labels: repair.Sanitized | None = None
+) -> tuple[Any, Any, Ints]:
     """The copy's data and labels, and the position in the input of each of its rows."""
-    data, y = copy.content, None
+    data, y = copy.content, of_labels and of_labels.content
     if given:
         table = checked.shards[0].table()
         data, y = given.edited(table, plan_edits(table, copy.edits))
@@ -290,6 +293,8 @@ def _job(data: Any, y: Any, reference: Any, options: CheckOptions) -> tuple[Job,
         job, given = job_for(Request((os.fspath(data),), reference=trusted, overrides=overrides)), None
         if trusted:
             return job, None
+    elif "labels" in overrides:
+        raise InputError("labels= names the file that labels another file; give labels in memory as y")
     else:
         name = overrides.get("label", getattr(y, "name", None))
         given = as_input(data, y, None if name in (None, "") else str(name))

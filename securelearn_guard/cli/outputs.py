@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 DEFAULT_NAME = ".securelearn-guard"
 RECORDS = ".written"
+IMAGE_LIST = "images.csv"  # what stands for a folder of images, whose copy is a list
 ENDINGS = {"sanitized": "", "manifest": ".manifest.json", "report": ".report.html"}
 
 Outputs = dict[str, str]  # as `FileResult.outputs`
@@ -94,6 +95,7 @@ class OutputFolder:
 
     def sweep(self, sources: Sequence[Source], verdict: str | None = None) -> None:
         """Remove what was written for an input that is gone, or for other bytes or another verdict."""
+        sources = [file for source in sources for file in source.files]
         beside = {Path(os.path.realpath(source.path)).parent for source in sources}
         for folder in beside | {self.place(source.path).parent for source in sources}:
             remove_abandoned_drafts(folder)
@@ -179,7 +181,7 @@ def write_to_folder(
     written: list[dict[str, Path]] = []
     readers = Readers(review.job.inputs)
     for copy in copies:
-        place = folder.place(copy.path)
+        place = folder.place(f"{copy.path}/{IMAGE_LIST}" if review.result.is_image_folder else copy.path)
         stem, dot, ending = place.name.partition(".")
         paths = beside(place.with_name(f"{stem}.sanitized{dot}{ending}"))
         paths["report"] = beside(place)["report"]
@@ -189,10 +191,18 @@ def write_to_folder(
         folder.write(copy.path, copy.input_hash, review.result.verdict, files, readers)
         written.append(paths)
         del copy, files  # or two shards' copies would be in memory at once
+    if review.job.shards[0].labels and len(written) == 2:
+        return with_label_copy(*written)
     return {
         kind: _common_place([paths[kind] for paths in written]) if kind != "report" else path.as_posix()
         for kind, path in written[0].items()
     }
+
+
+def with_label_copy(paths: Mapping[str, Path], of_labels: Mapping[str, Path] | None = None) -> Outputs:
+    """The paths of a copy and, if its labels have a file of their own, of that one's copy and manifest."""
+    more = {"labels": of_labels["sanitized"], "labels_manifest": of_labels["manifest"]} if of_labels else {}
+    return {kind: path.as_posix() for kind, path in {**paths, **more}.items()}
 
 
 def beside(copy: Path) -> dict[str, Path]:

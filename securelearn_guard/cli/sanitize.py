@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,6 +29,7 @@ from securelearn_guard.cli.outputs import (
     beside,
     html_report,
     refuse_inputs,
+    with_label_copy,
     write_to_folder,
 )
 from securelearn_guard.errors import InputError, OutputError
@@ -88,6 +89,8 @@ def command(
     job = options.job(file)
     if not job.shards:
         raise InputError(f"{file} has been deleted, so there is nothing to sanitize")
+    if in_place and job.is_image_folder:
+        raise OutputError(f"no image in {job.path} is ever moved; leave out --in-place, for a list of them")
     if output:
         refuse_unfit_target(output, job)
     fort, counts = not (no_fort or in_place), RepairCounts()
@@ -99,8 +102,7 @@ def command(
         if in_place:
             outputs = write_in_place(review, copies, folder)
         elif output:
-            (copy,) = copies
-            outputs = write_to_file(review, copy, output, context)
+            outputs = write_to_file(review, list(copies), output, context)
         else:
             outputs = write_to_folder(review, copies, folder, context)
     steps = _after_mending(job, outputs["manifest"]) if in_place and outputs else {}
@@ -192,10 +194,23 @@ def refuse_unfit_target(target: Path, job: Job) -> None:
     """Refuse an `--output` that would replace any file but an earlier copy, manifest or report."""
     if len(job.shards) != 1 and job.focus is None:
         raise OutputError(f"{job.path} has {len(job.shards)} shards; name one, or leave out --output")
-    ending = Path(job.focus or job.shards[0].path).suffix
-    if (is_data_file(target.name) or is_json(target.name)) and target.suffix.lower() != ending.lower():
+    ending = ".csv" if job.is_image_folder else Path(job.focus or job.shards[0].path).suffix
+    is_data = is_data_file(target.name) or is_json(target.name) or target.suffix == ".npy"
+    if is_data and target.suffix.lower() != ending.lower():
         raise OutputError(f"a copy keeps its input's format, so {target} should end in {ending}")
-    paths = beside(target)
+    for paths in _targets(target, job):
+        _refuse_others_files(paths, job)
+
+
+def _targets(target: Path, job: Job) -> list[dict[str, Path]]:
+    """The paths of the copy. That of a file of labels goes beside it: clean.npy has clean.labels.npy."""
+    if not (labels := job.shards[0].labels):
+        return [beside(target)]
+    name = f"{target.name.partition('.')[0]}.labels{''.join(Path(labels.path).suffixes)}"
+    return [beside(target), beside(target.with_name(name))]
+
+
+def _refuse_others_files(paths: Mapping[str, Path], job: Job) -> None:
     for path in paths.values():
         refuse_inputs(path, job.inputs)
     manifest = _manifest(paths["manifest"])
@@ -210,15 +225,16 @@ def refuse_unfit_target(target: Path, job: Job) -> None:
             raise OutputError(f"{path} exists and is not a {what}; remove it, or choose another name")
 
 
-def write_to_file(review: Review, copy: Sanitized, target: Path, context: Context) -> Outputs:
-    """Write the copy to `target`, with its manifest and report beside it: all three or none."""
-    paths, report = beside(target), html_report(review, context)
+def write_to_file(review: Review, copies: Sequence[Sanitized], target: Path, context: Context) -> Outputs:
+    """Write the copy to `target`, with its labels, manifest and report beside it: all or none."""
+    targets, report = _targets(target, review.job), html_report(review, context)
     refuse_unfit_target(target, review.job)  # again, since a check can take minutes
     with Transaction(Readers(review.job.inputs)) as transaction:
-        transaction.write(target, copy.content)
-        transaction.write(paths["manifest"], copy.manifest)
-        transaction.write(paths["report"], _with_checksum(report))
-    return {kind: path.as_posix() for kind, path in paths.items()}
+        for copy, paths in zip(copies, targets, strict=True):
+            transaction.write(paths["sanitized"], copy.content)
+            transaction.write(paths["manifest"], copy.manifest)
+        transaction.write(targets[0]["report"], _with_checksum(report))
+    return with_label_copy(*targets)
 
 
 def write_in_place(
@@ -249,7 +265,7 @@ def write_in_place(
         if not manifests:
             also(transaction, None)
             return {}
-        if job.focus or len(job.shards) == 1:
+        if (job.focus or len(job.shards) == 1) and not job.shards[0].labels:
             (undo,) = manifests.values()
         else:
             content = _manifest_list(job.path, manifests, folder.path)
@@ -258,7 +274,7 @@ def write_in_place(
         also(transaction, undo)
         for path, input_hash in hashes.items():
             _refuse_changed(Path(path), input_hash)  # while later shards were mended
-    folder.sweep([source for source in job.shards if source.path in manifests])
+    folder.sweep([it for it in job.shards if any(file.path in manifests for file in it.files)])
     return {"manifest": undo.as_posix()}
 
 

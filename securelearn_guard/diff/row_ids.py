@@ -9,11 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from securelearn_guard.arrays import Array, Hashes, Ints
-from securelearn_guard.diff.hashing import combine, fingerprint, hash_columns, mix, pair, seed
-from securelearn_guard.diff.shards import AlignedVersion, Shard, fingerprint_in
+from securelearn_guard.diff.hashing import combine, hash_columns, mix, pair, seed
+from securelearn_guard.diff.shards import AlignedVersion, Shard, fingerprint_in, fingerprint_of
 from securelearn_guard.diff.view import View, used
 from securelearn_guard.formats.table import normalize_label
-from securelearn_guard.threads import in_chunks
 
 DIGITS = b"bcdfghjklmnpqrst"  # sixteen consonants, which spell no word
 LENGTH = 14
@@ -49,13 +48,10 @@ def _hash_rows(shard: Shard, rows: Ints) -> tuple[Hashes, Hashes]:
     """What the id is made from; and the other columns, by which copies keep their order in a sorted file."""
     table = shard.values()
     view, labels = View.of(table), used(table.labels.take(rows))
-    if 2 * len(rows) > len(table):
+    if table.image_column:  # by their files, so that finding one decodes none
         features = fingerprint_in(view, table.features)[rows]
     else:
-        parts = in_chunks(
-            lambda part: fingerprint(view(table.features, rows[part])), len(rows), len(view.names)
-        )
-        features = np.concatenate(parts)
+        features = fingerprint_of(view, table.features, rows)
     classes = np.array([*(seed(normalize_label(it)) for it in labels.values.to_pylist()), 0], np.uint64)
     others = {name: column.take(rows) for name, column in table.others.items()}
     keys = hash_columns({name: others[name] for name in shard.file.settings.key}, len(rows))

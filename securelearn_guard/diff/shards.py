@@ -201,6 +201,15 @@ def fingerprint_in(view: View, features: Features, salt: int = 0) -> Hashes:
     return np.concatenate(parts) + fingerprint(words(features), salt)
 
 
+def fingerprint_of(view: View, features: Features, rows: Ints) -> Hashes:
+    """`fingerprint(view(features, rows))`, in whichever way is quicker. Of images too, it hashes the pixels."""
+    if 2 * len(rows) > len(features) and not isinstance(features.numbers, ImageRows):
+        return fingerprint_in(view, features)[rows]
+    return np.concatenate(
+        in_chunks(lambda part: fingerprint(view(features, rows[part])), len(rows), len(view.names))
+    )
+
+
 def _ids(table: Table, key: Sequence[str], salt: int) -> dict[str, Hashes]:
     groups = {name: [name] for name in table.others if table.reading.columns.get(name) == "id"}
     return {
@@ -310,7 +319,7 @@ def _places(shard: Shard, rows: Ints) -> list[Place]:
     starts = np.cumsum([0, *(size for _, size in table.arrays[:-1])])
     arrays = np.searchsorted(starts, rows, side="right") - 1
     nothing = [None] * len(rows)
-    key = [name for name in shard.file.settings.key if name in table.others] or {table.image_column}
+    key = shard.file.settings.key or (table.image_column,)
     columns = [decode(table.others[name].take(rows)) for name in key if name]
     keys = [", ".join(cell or "" for cell in cells) for cells in zip(*columns, strict=True)]
     return [

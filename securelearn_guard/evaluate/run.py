@@ -133,6 +133,8 @@ def _sample_shards(job: Job, max_rows: int) -> tuple[tuple[Source, ...], Reading
         raise InputError(f"{job.path} has been deleted, so there is nothing to evaluate")
     files = open_files(job.shards, job.settings)
     reading = files[0].table().reading
+    if job.shards[0].labels or files[0].table().image_column:
+        raise InputError(f"{job.path}: attacks are tried on one file of features and labels, such as an NPZ")
 
     def tables() -> Iterator[Table]:
         for file in files:

@@ -127,7 +127,9 @@ def _copy(table: Table, edits: Edits, described: Mapping[str, Any], is_file: boo
         "undo_sha256": undo_hash(undo),
         "undo": undo,
     }
-    return Sanitized(table.path, input_hash, len(table), content, write_manifest(manifest), edits, RepairCounts())
+    return Sanitized(
+        table.path, input_hash, len(table), content, write_manifest(manifest), edits, RepairCounts()
+    )
 
 
 def _dropping(task: _ShardTask, rows: Ints) -> _ShardTask:

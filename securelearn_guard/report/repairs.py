@@ -75,8 +75,11 @@ def remarks(review: Review, counts: RepairCounts, fort: bool) -> Iterator[str]:
             yield f"not repaired, since no row is at fault, so the check still fails: {reason.message}"
     if any(reason.needs_sign_off for reason in result.reasons):
         yield "if that is what you meant, record it with `accept --change`; if not, revert the change"
-    if fort and not counts["fort"]:
-        yield "no FORT rows: they need a dense numeric column that has many values and bears on the label"
+    if result.is_image_folder:
+        yield "no file was moved: the copy lists the images to keep, each with its label"
+    elif fort and not counts["fort"] and not result.has_image_files:
+        needs = "a dense numeric column that has many values and bears on the label"
+        yield f"no FORT rows: they need {needs}{', and labels that no key joins' * bool(result.settings.labels)}"
 
 
 def _costs(review: Review, plan: RepairPlan) -> Iterator[str]:

@@ -347,9 +347,8 @@ def next_steps(result: FileResult, context: Context) -> list[tuple[str, str]]:
                 *remedies(result, context, place),
             ]
         else:
-            repair = command(context, "sanitize", result.path, "--in-place")
-            steps.append(("drop the most doubtful rows", repair))
-        if "sanitized" not in result.outputs:
+            steps.append(_repair(result, context, "drop the most doubtful rows"))
+        if "sanitized" not in result.outputs and not result.is_image_folder:
             steps.append(("or write a sanitized copy", command(context, "sanitize", result.path)))
     if result.unrepairable_reasons or not has_flags:
         steps.append(("if the change is meant, sign it off", sign_off(context, result)))
@@ -374,8 +373,14 @@ def remedies(result: FileResult, context: Context, place: Place) -> list[tuple[s
     return [
         ("keep a row you verified", accept_row),
         *([("or all, if you verified them", accept_all)] if len(result.flags) > FEW_ROWS else []),
-        ("repair the other flagged rows", command(context, "sanitize", result.path, "--in-place")),
+        _repair(result, context, "repair the other flagged rows"),
     ]
+
+
+def _repair(result: FileResult, context: Context, purpose: str) -> tuple[str, str]:
+    if result.is_image_folder:
+        return "list the images to keep", command(context, "sanitize", result.path)
+    return purpose, command(context, "sanitize", result.path, "--in-place")
 
 
 def sign_off(context: Context, result: FileResult, *arguments: str) -> str:

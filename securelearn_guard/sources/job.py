@@ -11,7 +11,7 @@ from securelearn_guard.config.accepted import SpotCheck
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.formats.paths import Partitions
 from securelearn_guard.sources.contents import Store
-from securelearn_guard.sources.images import ImageFiles
+from securelearn_guard.sources.images import ImageFiles, ImageFolder
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,10 @@ class Job:
     unpinned: Job | None = None  # if `trusted` is pinned: the latest change by itself, which must pass too
     guessed: bool = False  # nobody named it, so it may turn out not to be training data
     remarks: tuple[str, ...] = ()  # about the policy, to be shown with the result
+
+    @property
+    def is_image_folder(self) -> bool:
+        return any(isinstance(source.load, ImageFolder) for source in self.shards)
 
     @property
     def inputs(self) -> list[Path]:

@@ -124,15 +124,15 @@ class SourceBuilder:
             return False
         first, *others = self.current(files, pattern, settings)
         try:
-            named = named_images(first, settings)
+            named = _read_images(first, settings)
             return any(map(self._differs, named)) or any(
-                self._differs(path) for it in others if named for path in named_images(it, settings)
+                self._differs(path) for it in others if named for path in _read_images(it, settings)
             )
         except InputError:  # such as an image that was deleted
             before = self.versions.trusted and self.trusted(
                 self.versions.trusted, files, pattern, settings.labels
             )
-            return any(self._differs(path) for it in before or () for path in _named_or_none(it, settings))
+            return any(self._differs(path) for it in before or () for path in named_images(it, settings))
         except VersionError:  # the check says what is missing
             return any(it.store == first.store for it in self.changed_images.values())
 
@@ -184,16 +184,16 @@ def _may_name_images(path: str, content: Callable[[], bytes]) -> bool:
         return True
 
 
-def named_images(source: Source, settings: Settings) -> Files:
-    """The images whose paths a table holds."""
+def _read_images(source: Source, settings: Settings) -> Files:
     from securelearn_guard.formats.io import image_files
 
     return image_files(source, settings)
 
 
-def _named_or_none(source: Source, settings: Settings) -> Files:
+def named_images(source: Source, settings: Settings) -> Files:
+    """The images whose paths a table holds, by their paths from the root. None if it cannot be read."""
     try:
-        return named_images(source, settings) if _may_name_images(source.path, source.load) else {}
+        return _read_images(source, settings) if _may_name_images(source.path, source.load) else {}
     except GuardError:
         return {}
 
@@ -211,7 +211,7 @@ def all_contents(job: Job) -> Iterator[object]:
                 yield from source.load.images.values()
                 continue
             yield from (it.load for it in source.files)
-            named = _named_or_none(source, settings) if has_images else {}
+            named = named_images(source, settings) if has_images else {}
             has_images = bool(named)  # shards have the same columns
             yield from named.values()
     if job.unpinned:

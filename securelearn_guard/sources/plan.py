@@ -308,6 +308,8 @@ def build_job(group: FileGroup, versions: Versions, effective: EffectivePolicy) 
         guessed=not group.named,
         remarks=effective.remarks,
     )
+    if audit.is_image_folder:  # it has none of the columns that the policy may name for all data sets
+        audit = replace(audit, settings=replace(settings, key=(), source=None, ignore=()))
     if request.reference is not None:
         return replace(
             audit, trusted=_reference(request.reference, audit, sources), against=request.reference
