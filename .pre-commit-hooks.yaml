@@ -8,6 +8,6 @@
   # On a commit or push the hook asks git what changed, since deleted files, links and files that merged
   # cleanly are never passed to it. The names matter only to `pre-commit run`.
   always_run: true
-  files: '(?i)\.(csv|tsv|jsonl?|ndjson|npz|parquet|gz|dvc)$|(^|/)dvc\.lock$|^\.securelearn-guard\.yaml$'
+  files: '(?i)\.(csv|tsv|jsonl?|ndjson|np[yz]|txt|parquet|gz|dvc|jpe?g|jfif|png|webp|bmp|gif|tiff?|p[bgnp]m|avif)$|(^|/)dvc\.lock$|^\.securelearn-guard\.yaml$'
   require_serial: true
   verbose: true

@@ -64,7 +64,8 @@ def hook_entry(origin: Origin | None) -> dict[str, Any]:
         "language": "system",
         "stages": ["pre-commit", "pre-merge-commit", "pre-push", "manual"],
         "always_run": True,
-        "files": r"(?i)\.(csv|tsv|jsonl?|ndjson|npz|parquet|gz|dvc)$"
+        "files": r"(?i)\.(csv|tsv|jsonl?|ndjson|np[yz]|txt|parquet|gz|dvc"
+        r"|jpe?g|jfif|png|webp|bmp|gif|tiff?|p[bgnp]m|avif)$"
         r"|(^|/)dvc\.lock$|^\.securelearn-guard\.yaml$",
         "require_serial": True,
         "verbose": True,

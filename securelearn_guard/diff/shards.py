@@ -127,6 +127,8 @@ def share_unchanged(trusted: list[File], current: list[File], run: Runner) -> li
     """Let a shard whose bytes have not changed be one file in both versions, to be read once."""
     if len(current) == len(trusted) == 1 or current[0].settings != trusted[0].settings:
         return trusted
+    if any(file.source.labels for file in (*trusted, *current)) or trusted[0].table().image_column:
+        return trusted  # their rows also depend on other files
     paths = {file.source.path: file for file in current}
     twins = [(file, paths[file.source.path]) for file in trusted if file.source.path in paths]
     twins = [(old, new) for old, new in twins if old.source.partitions == new.source.partitions]
@@ -202,7 +204,7 @@ def fingerprint_in(view: View, features: Features, salt: int = 0) -> Hashes:
 
 
 def fingerprint_of(view: View, features: Features, rows: Ints) -> Hashes:
-    """`fingerprint(view(features, rows))`, in whichever way is quicker. Of images too, it hashes the pixels."""
+    """`fingerprint(view(features, rows))`, in the quicker way. Of images too, it hashes the pixels."""
     if 2 * len(rows) > len(features) and not isinstance(features.numbers, ImageRows):
         return fingerprint_in(view, features)[rows]
     return np.concatenate(

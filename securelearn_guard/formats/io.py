@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import InputError, NoLabelError, NoRowsError
-from securelearn_guard.formats import limits, npy
+from securelearn_guard.formats import limits
 from securelearn_guard.formats.columns import with_test_split
 from securelearn_guard.formats.images import ImageLayout, ImageRows, read_folder, with_images
 from securelearn_guard.formats.label_file import JoinedLayout, read_joined
@@ -116,12 +116,14 @@ def _read_file(source: Source, settings: Settings, like: Reading | None) -> Tabl
 
 
 def _read_labels(source: Source, settings: Settings, like: Reading | None) -> Table:
-    if module_for(source.path) != NPY:
+    if (module := module_for(source.path)) not in (NPY, DELIMITED):
         return _read_file(source, settings, like)
     content = source.load()
     with _naming(source.path):
         refuse_placeholders(content)
-        return replace(npy.read_labels(content, settings), path=source.path, content=content)
+        return replace(
+            import_module(module).read_labels(content, settings, like), path=source.path, content=content
+        )
 
 
 def _with_images(table: Table, source: Source, settings: Settings, like: Reading | None) -> Table:

@@ -119,7 +119,7 @@ def _with_any_key(read: ReadFile, settings: Settings, like: Reading | None) -> T
     except InputError:
         if not settings.key:
             raise
-        return read(replace(settings, key=()), like)
+        return read(replace(settings, key=(), ignore=(*settings.ignore, *settings.key)), like)
 
 
 def _read_labels(read: ReadFile, settings: Settings, like: Reading | None) -> Table:
@@ -168,9 +168,11 @@ def _ids_out_of_step(features: Table, labels: Table, settings: Settings) -> tupl
 
 def _by_position(features: Table, labels: Table) -> Ints:
     if len(features) != len(labels):
+        found = labels.reading.details.get("header")
+        header = f" (header: {found})" if found else ""
         raise InputError(
             f"{features.path} has {counted(len(features), 'row')}, but {labels.path} has "
-            f"{counted(len(labels), 'label')}; with no key in both files, they are joined by position"
+            f"{counted(len(labels), 'label')}{header}; with no key in both files, they are joined by position"
         )
     return np.arange(len(features))
 
@@ -203,5 +205,6 @@ def _refuse(table: Table, is_wrong: Mask, fault: str) -> None:
     if len(rows := np.flatnonzero(is_wrong)):
         raise InputError(
             f"{table.path} has {counted(len(rows), 'row')} with {fault} "
-            f"(first on {table.position(rows[0])}), so the labels cannot be joined; each key must be in both files, once"
+            f"(first on {table.position(rows[0])}), so the labels cannot be joined; "
+            "each key must be in both files, once"
         )

@@ -25,7 +25,7 @@ def read(content: bytes, settings: Settings, like: Reading | None) -> Table:
     return replace(table, reading=replace(table.reading, format="npy"))
 
 
-def read_labels(content: bytes, settings: Settings) -> Table:
+def read_labels(content: bytes, settings: Settings, like: Reading | None) -> Table:
     """The array as labels without features."""
     (labels,) = load_arrays(_archive(content, LABELS)).values()
     if labels.ndim == 0 or len(labels) == 0:

@@ -95,7 +95,7 @@ def _load(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
                 f"the array {quoted(member.filename.removesuffix('.npy'))} holds Python objects, "
                 "which are never unpickled; save it as numbers, or as strings with .astype(str)"
             )
-        if prod(shape) * max(dtype.itemsize, 1) > member.file_size:
+        if prod(shape) * max(dtype.itemsize, 1) > member.file_size - file.tell() * bool(dtype.itemsize):
             raise EOFError(f"{member.filename} is shorter than its header says")
         file.seek(0)
         return npy.read_array(file, allow_pickle=False)

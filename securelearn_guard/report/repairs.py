@@ -79,7 +79,8 @@ def remarks(review: Review, counts: RepairCounts, fort: bool) -> Iterator[str]:
         yield "no file was moved: the copy lists the images to keep, each with its label"
     elif fort and not counts["fort"] and not result.has_image_files:
         needs = "a dense numeric column that has many values and bears on the label"
-        yield f"no FORT rows: they need {needs}{', and labels that no key joins' * bool(result.settings.labels)}"
+        unkeyed = ", and labels that no key joins" if result.settings.labels else ""
+        yield f"no FORT rows: they need {needs}{unkeyed}"
 
 
 def _costs(review: Review, plan: RepairPlan) -> Iterator[str]:

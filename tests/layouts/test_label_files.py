@@ -54,6 +54,9 @@ def flagged(outcome):
         ("y.txt", "\n".join(map(str, np.unique(FLIPPED.labels, return_inverse=True)[1]))),
         ("y.csv", pd.DataFrame({"tree": FLIPPED.labels}).to_csv(index=False)),
         ("y.csv", pd.DataFrame({"tree": FLIPPED.labels}).to_csv()),
+        ("y.csv", pd.Series(FLIPPED.labels).to_csv(index=False)),
+        ("y.csv", "My labels\n\nLabel\n" + "".join(f'"{it}, a tree"\n' for it in FLIPPED.labels)),
+        ("y.txt", "\n".join(f"tall {it}" for it in FLIPPED.labels)),
         ("y.jsonl", pd.DataFrame({"label": FLIPPED.labels}).to_json(orient="records", lines=True)),
         ("y.parquet", pd.DataFrame({"label": FLIPPED.labels}).to_parquet()),
     ],
@@ -159,7 +162,7 @@ def test_a_change_to_the_labels_alone_is_reviewed(repo, record):
     assert gist(check(repo)) == ("pass", "audit", 300)
     write_all(repo.path, arrays(FLIPPED))
     assert gist(check(repo)) == gist(check(repo, "data/y.npy")) == ("fail", "review", 60)
-    assert staged(repo).report["files"] == []
+    assert check(repo, "--staged").report["files"] == []
     record()
     outcome = repo.guard("hook", *JSON)
     assert (gist(outcome), flagged(outcome), outcome.stderr) == (("fail", "review", 60), FLIPPED.flipped, "")

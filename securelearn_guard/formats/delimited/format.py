@@ -28,6 +28,7 @@ from securelearn_guard.formats.delimited.header import (
     without_totals,
     without_units,
 )
+from securelearn_guard.formats.delimited.label_list import ONE_COLUMN, is_list, list_structure
 from securelearn_guard.formats.delimited.records import (
     SPACES,
     Dialect,
@@ -182,17 +183,33 @@ def read(content: bytes, settings: Settings, like: Reading | None) -> Table:
         cells = parse_cells(records, structure, numeric, hints.mark)
     if label != NO_LABEL:
         refuse_swallowed_rows(records, structure, label, cells[label])
-    raw = RawTable(
+    layout = DelimitedLayout(codec, records, structure, hints.marks, {})
+    raw, elements = with_vectors(_raw_table(layout, cells, label, hints.mark), settings, like)
+    return replace(to_table(raw, settings, like), layout=replace(layout, elements=elements))
+
+
+def read_labels(content: bytes, settings: Settings, like: Reading | None) -> Table:
+    """As `read`, but the labels may be the only column."""
+    text, codec = open_text(content, settings.read.encoding, "CSV")
+    if not is_list(text):
+        return read(content, settings, like)
+    records = find_records(text, ONE_COLUMN)
+    structure = list_structure(records, settings.label)
+    layout = DelimitedLayout(codec, records, structure, ["."], {})
+    raw = _raw_table(layout, parse_cells(records, structure, [], "."), structure.names[0], ".")
+    return replace(to_table(raw, settings, like), layout=layout)
+
+
+def _raw_table(layout: DelimitedLayout, cells: dict[str, Cells], label: str, mark: str) -> RawTable:
+    codec, records, structure = layout.codec, layout.records, layout.structure
+    return RawTable(
         format=("tsv" if records.dialect.delimiter == "\t" else "csv") + (".gz" if codec.gzipped else ""),
         cells=cells,
         label=label,
         lines=records.lines[structure.rows],
-        mark=hints.mark,
-        details=_details(codec, records, structure, hints.mark),
+        mark=mark,
+        details=_details(codec, records, structure, mark),
     )
-    raw, elements = with_vectors(raw, settings, like)
-    layout = DelimitedLayout(codec, records, structure, hints.marks, elements)
-    return replace(to_table(raw, settings, like), layout=layout)
 
 
 def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:

@@ -121,7 +121,7 @@ def find_dialect(text: bytes, delimiter: str | None) -> Dialect:
             f"read.delimiter is {quoted(delimiter)}, but must be one of , ; | : ~ ^ # @ ! / or "
             '"\\t" in double quotes for a tab, or " " for runs of spaces'
         )
-    sample = _sample(text)
+    sample = first_lines(text)
     delimiters = [delimiter] if delimiter else _on_most_lines(sample)
     may_have_unusual_quotes = re.search(rf"""{_OPENING_APOSTROPHE}|\\["',;|]""", sample)
     is_plain = len(delimiters) == 1 and not may_have_unusual_quotes
@@ -164,7 +164,7 @@ def _detected(sample: str, delimiters: list[str]) -> Dialect:
     return Dialect(delimiter, quote, "\\" if is_escaped else "")
 
 
-def _sample(text: bytes) -> str:
+def first_lines(text: bytes) -> str:
     """Whole lines from the top: enough for a title not to outvote the rows."""
     lines = text[: 64 * _SAMPLE_BYTES].splitlines()
     size = 0
