@@ -126,7 +126,8 @@ def _write(
     with accept.accepted_file(versions) as known:
         added, removed = _entries(review, answers, stamp, versions, known)
         whole = replace(review, job=replace(review.job, focus=None))
-        write_in_place(whole, edited_copies(review, answers), folder, record)
+        copies = () if review.job.is_image_folder else edited_copies(review, answers)
+        write_in_place(whole, copies, folder, record)
     return receipts[0] if receipts else None
 
 

@@ -116,10 +116,11 @@ def _after_mending(job: Job, manifest: str) -> dict[str, list[str]]:
 
 def stage_step(job: Job) -> dict[str, list[str]]:
     """The purpose and words of the command that records edited data in git or DVC, if either has it."""
+    paths = [_as_argument(job), *(it.labels.path for it in job.shards if it.labels)]
     if any(source.store == "dvc" for source in job.trusted or ()):
-        return {"record the mended data": ["dvc", "add", _as_argument(job)]}
+        return {"record the mended data": ["dvc", "add", *paths]}
     is_in_git = enclosing_disk(job.focus or job.path).git
-    return {"stage the mended data": ["git", "add", _as_argument(job)]} if is_in_git else {}
+    return {"stage the mended data": ["git", "add", *paths]} if is_in_git else {}
 
 
 def _as_argument(job: Job) -> str:

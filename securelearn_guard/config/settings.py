@@ -58,8 +58,8 @@ class ReadOptions:
     decimal: Literal[".", ","] | None = None
     header: bool | None = None
     features: str | None = None  # the NPZ array that holds the features
-    images: str | None = None  # the folder, from the root, at which the paths of images start
     columns: Mapping[str, ColumnKind] = field(default_factory=dict)
+    images: str | None = None  # the folder, from the root, at which the paths of images start
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ def make_repairs(review: Review, repairs: RowRepairs, labels: tuple[str, ...]) -
     """As `sanitize`, with repairs that a person chose. Their `labels` are positions in these."""
     tasks = (replace(task, classes=labels) for task in _tasks(review, repairs, fort=False))
     work = partial(_sanitize_shard, describe_check(review, plan_repair(review)))
-    return review.run(work, tasks)
+    return chain.from_iterable(review.run(work, tasks))
 
 
 def rebuild(copy: Source, manifest: Source) -> tuple[bytes, bool]:

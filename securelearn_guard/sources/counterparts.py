@@ -16,7 +16,7 @@ from securelearn_guard.config.policy_file import PathPattern, override
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.formats.paths import HELD_OUT, TRAINING
 from securelearn_guard.sources.contents import Files
-from securelearn_guard.sources.scope import FileGroup, Scope, takes
+from securelearn_guard.sources.scope import FileGroup, Scope, shards, takes
 from securelearn_guard.sources.versions import Disk, Versions
 
 _SPLIT_WORD = re.compile(rf"(?i)(?<![a-z])(?:{TRAINING}|{HELD_OUT})(?![a-z])")
@@ -45,7 +45,7 @@ class SplitFinder:
         plain = replace(
             group.settings, key=(), ignore=(*group.settings.ignore, *group.settings.key), holdout=False
         )
-        found = dict.fromkeys(by_name, plain)
+        found = {it: replace(plain, labels=_labels_of(it, group)) for it in by_name}
         for other in self.scope.policy.datasets:
             held, training = (group, other) if is_held_out else (other, group)
             if (
@@ -65,8 +65,16 @@ class SplitFinder:
                     for path, it in (trusted.files if trusted else {}).items()
                     if takes(pattern, path)
                 }
-                settings = override(owner.settings if owner else settings, self.versions.request.overrides)
-                yield OtherSplit(pattern, settings, not is_held_out, files, before)
+                settings = owner.settings if owner else settings
+                settings = replace(
+                    override(settings, self.versions.request.overrides), labels=settings.labels
+                )
+                if settings.labels and not self._files(PathPattern(settings.labels)):
+                    continue
+                data = shards(pattern, settings.label, files, before) - {settings.labels}
+                files, before = ({path: it[path] for path in it if path in data} for it in (files, before))
+                if files:
+                    yield OtherSplit(pattern, settings, not is_held_out, files, before)
 
     def _by_name(self, pattern: PathPattern) -> list[PathPattern]:
         """The patterns that have files, and differ from this one only by naming the opposite split."""
@@ -99,6 +107,13 @@ class SplitFinder:
 def _split_word(pattern: PathPattern) -> str:
     """The last, since the folders that lead to a data set may have any names."""
     return ["", *_SPLIT_WORD.findall(pattern.text)][-1]
+
+
+def _labels_of(other: PathPattern, group: FileGroup) -> str | None:
+    """The other split's file of labels, as y_test.npy is to y_train.npy. None if the name has no split."""
+    labels, own, theirs = group.settings.labels or "", _split_word(group.pattern), _split_word(other)
+    renamed = _SPLIT_WORD.sub(lambda it: theirs if it[0] == own else it[0], labels)
+    return renamed if renamed != labels else None
 
 
 def _is_named_held_out(pattern: PathPattern) -> bool:

@@ -345,13 +345,15 @@ def build_job(group: FileGroup, versions: Versions, effective: EffectivePolicy) 
 
 def _counterparts(group: FileGroup, versions: Versions, effective: EffectivePolicy) -> Iterator[Counterpart]:
     scope = Scope(effective.policy).with_datasets(effective.additions)
-    for pattern, settings, is_held_out, current, trusted in SplitFinder(scope, versions).of(group):
+    sources, own = SourceBuilder(versions), replace(group, settings=job_settings(group, versions))
+    tree = versions.trusted
+    for pattern, settings, is_held_out, current, trusted in SplitFinder(scope, versions).of(own):
         yield Counterpart(
             path=versions.shown(min(current) if len(current) == 1 else pattern.text),
-            shards=_sources(current, pattern, versions),
+            shards=sources.current(current, pattern, settings),
             settings=settings,
             is_held_out=is_held_out,
-            trusted=_sources(trusted, pattern, versions) if versions.trusted else None,
+            trusted=sources.trusted(tree, trusted, pattern, settings.labels) if tree else None,
             is_older=group.is_added and bool(trusted),
         )
 

@@ -19,7 +19,7 @@ from securelearn_guard.formats import limits
 from securelearn_guard.formats.cells import MISSING_VALUES, Cells, are_numbers, without_unit
 from securelearn_guard.formats.columns import TEXT_WORDS, unique_names
 from securelearn_guard.formats.delimited.records import LINE_END, Dialect, Records
-from securelearn_guard.formats.labels import is_position
+from securelearn_guard.formats.labels import NO_LABEL, is_position
 from securelearn_guard.formats.paths import CONVENTIONAL_LABELS
 from securelearn_guard.phrases import counted
 
@@ -76,6 +76,8 @@ def is_header(top: list[str], below: list[list[str]], settings: Settings) -> boo
 
 def _label_names(top: list[str], label: str | None) -> set[int]:
     """The positions of the cells that read as the label's name."""
+    if label == NO_LABEL:
+        return set()
     if label is None:
         return {position for position, cell in enumerate(top) if cell.lower() in CONVENTIONAL_LABELS}
     if is_position(label):
