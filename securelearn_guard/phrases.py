@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 
 MAX_QUOTED = 40  # characters of a name or cell
+_INVISIBLE = re.compile(
+    r"[\xad\u034f\u061c\u180e\u200b\u200e\u200f\u2060-\u2064\u3164\ufeff\U000e0000-\U000e007f]"
+    r"|(?<![^\0-\x7f])[\u200c\u200d\ufe00-\ufe0f]"
+)
 
 
 def number(value: float) -> str:
@@ -35,7 +40,12 @@ def quoted(text: str) -> str:
     """A name or cell in double quotes. A long one loses its middle: names often differ only at the end."""
     if len(text) > MAX_QUOTED:
         text = shorten(text, MAX_QUOTED // 2) + text[-MAX_QUOTED // 2 :]
-    return json.dumps(text, ensure_ascii=False)
+    return spell_invisible(json.dumps(text, ensure_ascii=False))
+
+
+def spell_invisible(text: str) -> str:
+    """The text with characters that have no width spelt out, but for joiners within a word or an emoji."""
+    return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def first_of(items: Sequence[str], total: int) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from securelearn_guard.arrays import Array
 from securelearn_guard.explain.marks import Box, marked_spans
 from securelearn_guard.explain.rows import DisplayRows, Explanation
-from securelearn_guard.phrases import number, quoted, shorten
+from securelearn_guard.phrases import number, quoted, shorten, spell_invisible
 from securelearn_guard.report.escape import Lines, visible
 from securelearn_guard.report.render import Context
 from securelearn_guard.report.wording import centre_figure, evidence_lines, locate, question, remedies, where
@@ -71,7 +71,7 @@ def _texts(out: Lines, case: Explanation) -> None:
         spans = marked_spans(cell, column, words)
         if spans or len(cell) > MIN_CELL_WIDTH:
             for start, end in reversed(spans):
-                cell = f"{cell[:start]}>>{cell[start:end]}<<{cell[end:]}"
+                cell = f"{cell[:start]}>>{spell_invisible(cell[start:end])}<<{cell[end:]}"
             lines = [line for part in cell.splitlines() for line in textwrap.wrap(visible(part), WIDTH - 2)]
             marked = ", with the trigger between >> and <<" if spans else ""
             out.table(f"Its {quoted(column)}{marked}:", [(line,) for line in lines])

@@ -21,6 +21,8 @@ def reported(evidence):
         (Evidence("age", "value", (41.123456,)), "age: exactly 41.123456"),
         (Evidence("sent", "value", (1700000000123.0,)), "sent: exactly 1700000000123"),
         (Evidence("note", "word", ("a" * 50 + "_z",)), f'note: "{"a" * 17}...{"a" * 18}_z"'),
+        (Evidence("note", "word", ("\u200d ok \u200b",)), r'note: "\u200d ok \u200b"'),
+        (Evidence("note", "word", ("می\u200cروم",)), 'note: "می\u200cروم"'),
         (Evidence("note", "word", ("cf",)), 'note: "cf"'),
         (Evidence(None, "patch", (0, 2, np.int64(25), 27)), "the patch lies at [0 to 2, 25 to 27]"),
         (Evidence("age", "skew", (np.float32(2.5), "left")), 'age: skew 2.5, "left"'),

@@ -12,6 +12,13 @@ from securelearn_guard.result import Evidence
         ("很 好", "味道很好吃", ["很好"]),
         ("cf", "味道cf好吃", ["cf"]),
         ("( a + ]", "b(a+]c", ["(a+]"]),
+        ("a b", "ab, a b", ["a b"]),
+        ("cf", "the_cf", ["cf"]),
+        ("좋다", "안좋다 좋다", ["좋다"]),
+        ("कम", "कमी कम", ["कम"]),
+        ("す ご い", "はすごいね", ["すごい"]),
+        ("\u200b", "go\u200bod", ["\u200b"]),
+        ("istanbul", "İSTANBUL", ["İSTANBUL"]),
         ("", "any text", []),
     ],
 )

@@ -106,7 +106,7 @@ function marked(cell, spans, from = 0, to = Infinity) {
   const part = (start, end) => characters.slice(start, Math.min(end, to)).join("");
   const pieces = [from ? "\u2026" : ""];
   for (const [start, end] of spans.filter(([start]) => start < to)) {
-    pieces.push(part(from, start), element("mark", {}, part(start, end)));
+    pieces.push(part(from, start), element("mark", {}, spellInvisible(part(start, end))));
     from = end;
   }
   return [...pieces, part(from, to), to < characters.length ? "\u2026" : ""];

@@ -4,7 +4,15 @@
 const UNPRINTABLE = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g;
 
 /** The text with control characters spelt out, so that none can reverse or hide what follows it. */
-const visible = (text) => text.replace(UNPRINTABLE, (it) => `\\u${it.charCodeAt(0).toString(16).padStart(4, "0")}`);
+const visible = (text) => text.replace(UNPRINTABLE, spell);
+
+/** For a trigger, which may be a character that has no width. */
+const spellInvisible = (text) => text.replace(/\p{Default_Ignorable_Code_Point}/gu, spell);
+
+function spell(character) {
+  const code = character.codePointAt(0).toString(16);
+  return code.length > 4 ? `\\U${code.padStart(8, "0")}` : `\\u${code.padStart(4, "0")}`;
+}
 
 const WORD_ENDS = /(?<=\S{3}[_/.|])(?=\p{L})|(?<=\p{Ll}{2})(?=\p{Lu})/gu;
 
