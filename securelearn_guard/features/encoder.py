@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from securelearn_guard.arrays import Floats, Ints, finite
+from securelearn_guard.features.categories import OneHotEncoder
 from securelearn_guard.features.numeric import (
     BINS,
     PCA,
@@ -18,13 +19,16 @@ from securelearn_guard.features.numeric import (
     fill_missing,
     leading_axes,
 )
-from securelearn_guard.features.text import OneHotEncoder, Sparse, TfidfVectorizer, count_sketch
+from securelearn_guard.features.photos import PhotoDescriptor, is_photo
+from securelearn_guard.features.text import Sparse, TfidfVectorizer, count_sketch
+from securelearn_guard.features.tokens import Tokens
 from securelearn_guard.formats.table import Features
 
 # Bounds on the work.
 COMPONENTS = 48  # of the images, or of each text
 MAX_DIMENSIONS = 128  # of the embedding
 MAX_DESIGN_COLUMNS = 1000
+MAX_WIDE_DIMENSIONS, MAX_VECTOR_DIMENSIONS = 2048, 256
 MAX_BINNED_COLUMNS = 64  # the most relevant; the others enter the design matrix as straight lines
 MAX_LEVELS, MAX_EMBEDDED_LEVELS = 100, 16  # of each category
 MAX_SCALER_CELLS = 600_000
@@ -32,6 +36,8 @@ MAX_SCALER_CELLS = 600_000
 # A column's weight is the cube root of its chi-squared statistic a row, which lets a few strong columns
 # lead without silencing many weak ones. The floor keeps rows apart that differ in the other columns alone.
 MIN_RELEVANCE = 0.003
+# If so many images have the label of their nearest by pixels, as digits do, descriptors are not worth their time.
+PIXELS_SUFFICE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +45,14 @@ class Encoded:
     embedding: Floats  # for distances
     design_matrix: Floats  # for a model that adds up one effect for each bin and level
     tfidf: Sparse | None = None  # of all the texts
+    vectors: tuple[
+        Floats, ...
+    ] = ()  # of a pretrained model and of photos' descriptors, each of about length 1
+    wide: Floats | None = None  # the embedding before PCA cut it, which may drop what parts the classes
 
 
 Transform = Callable[[Features], Encoded]
+Embedder = Callable[[Features], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +64,25 @@ class Encoder:
     kept: Ints | slice  # of the design matrix's columns
 
     @classmethod
-    def fit(cls, features: Features, labels: Ints | None) -> tuple[Self, Encoded]:
+    def fit(
+        cls, features: Features, labels: Ints | None, pretrained: Embedder | None = None
+    ) -> tuple[Self, Encoded]:
         """Also gives the rows' own vectors. Without labels, columns are only standardized."""
         fitted: list[tuple[Transform, Encoded]] = []
         fitted += [_Category.fit(features, name, labels) for name in features.categories]
         fitted += [_Text.fit(features, name, labels) for name in features.texts]
         if features.numbers.shape[1]:
             fitted.append((_Image if features.image_shape else _Numbers).fit(features, labels))
+        shape = features.image_shape
+        if (
+            shape
+            and is_photo(shape)
+            and labels is not None
+            and not _suffices(fitted[-1][1].embedding, labels)
+        ):
+            fitted.append(_Vectors.fit(features, PhotoDescriptor.fit(features.numbers, shape), labels))
+        if pretrained and (shape or features.texts):
+            fitted.append(_Vectors.fit(features, pretrained, labels))
         whole = _join([encoded for _, encoded in fitted], len(features))
         pca = None
         kept: Ints | slice = slice(None)
@@ -74,8 +97,13 @@ class Encoder:
         return self._narrow(_join([transform(features) for transform in self.transforms], len(features)))
 
     def _narrow(self, whole: Encoded) -> Encoded:
-        embedding = self.pca(whole.embedding) if self.pca else whole.embedding
-        return Encoded(embedding, whole.design_matrix[:, self.kept], whole.tfidf)
+        narrow = replace(whole, design_matrix=whole.design_matrix[:, self.kept])
+        if not self.pca:
+            return narrow
+        is_wide = (
+            whole.tfidf is None and not whole.vectors and whole.embedding.shape[1] <= MAX_WIDE_DIMENSIONS + 1
+        )
+        return replace(narrow, embedding=self.pca(whole.embedding), wide=whole.embedding if is_wide else None)
 
 
 def _join(blocks: list[Encoded], rows: int) -> Encoded:
@@ -89,7 +117,15 @@ def _join(blocks: list[Encoded], rows: int) -> Encoded:
         np.hstack([*(block.embedding for block in blocks), constant], dtype=np.float32),
         np.hstack([*(block.design_matrix for block in blocks), constant], dtype=np.float32),
         texts[0] if texts else None,
+        tuple(vectors for block in blocks for vectors in block.vectors),
     )
+
+
+def _suffices(points: Floats, labels: Ints) -> bool:
+    some = points[:: -(-len(points) // 200)]
+    distances = (points**2).sum(1) - 2 * some @ points.T
+    itself, nearest = np.argpartition(distances, 1)[:, :2].T
+    return bool(np.mean(labels[itself] == labels[nearest]) >= PIXELS_SUFFICE)
 
 
 def _components(labels: Ints | None, least: int) -> int:
@@ -193,6 +229,32 @@ class _Image:
 
 
 @dataclass(frozen=True, eq=False)
+class _Vectors:
+    """What a pretrained model or a descriptor makes of each row."""
+
+    embedder: Embedder
+    pca: PCA
+    components: int  # that enter the embedding
+    weight: float
+
+    @classmethod
+    def fit(cls, features: Features, embedder: Embedder, labels: Ints | None) -> tuple[Self, Encoded]:
+        vectors, components = embedder(features), _components(labels, COMPONENTS)
+        pca = PCA.fit(vectors, MAX_VECTOR_DIMENSIONS)
+        scores = pca(vectors)
+        length = float(scores.var(0).sum()) ** 0.5 or 1.0
+        pca, scores = replace(pca, axes=pca.axes / length), scores / length
+        transform = cls(embedder, pca, components, 2 * _block_weight(scores[:, :components], labels))
+        return transform, transform._encode(scores)
+
+    def __call__(self, features: Features) -> Encoded:
+        return self._encode(self.pca(self.embedder(features)))
+
+    def _encode(self, scores: Floats) -> Encoded:
+        return Encoded(scores[:, : self.components] * self.weight, scores, vectors=(scores,))
+
+
+@dataclass(frozen=True, eq=False)
 class _Text:
     """Embedded by latent semantic analysis (Deerwester et al., 1990).
 
@@ -206,14 +268,14 @@ class _Text:
 
     @classmethod
     def fit(cls, features: Features, name: str, labels: Ints | None) -> tuple[Self, Encoded]:
-        vectorizer, vectors = TfidfVectorizer.fit(features.texts[name])
+        vectorizer, vectors = TfidfVectorizer.fit(Tokens.of_text(features.texts[name]))
         known = vectors[:, vectorizer.repeated]
         axes = leading_axes(known[:: -(-len(features) // 2000)], _components(labels, COMPONENTS))
         transform = cls(name, vectorizer, axes, _block_weight(_unit_rows(known @ axes), labels))
         return transform, transform._encode(vectors)
 
     def __call__(self, features: Features) -> Encoded:
-        return self._encode(self.vectorizer(features.texts[self.name]))
+        return self._encode(self.vectorizer(Tokens.of_text(features.texts[self.name])))
 
     def _encode(self, vectors: Sparse) -> Encoded:
         known = vectors[:, self.vectorizer.repeated]

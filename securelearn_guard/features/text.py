@@ -1,4 +1,4 @@
-"""Categories and free text as terms, and text as sparse TF-IDF vectors."""
+"""Text as sparse TF-IDF vectors of its words, word pairs and runs of characters."""
 
 from __future__ import annotations
 
@@ -7,136 +7,102 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from securelearn_guard.arrays import Floats, Ints
-from securelearn_guard.arrow import from_numpy, to_numpy
-from securelearn_guard.formats.table import DictColumn
+from securelearn_guard.arrays import Floats, Hashes, Ints
+from securelearn_guard.features.tokens import Tokens
 
 Sparse = Any  # a SciPy CSR array. SciPy is slow to import, so only data with text loads it
 
-MAX_CHARACTERS = 20_000  # of a cell, whose words are read
-MAX_NGRAM_CHARACTERS = 300  # of a cell, whose character n-grams are read; a longer text has words enough
-MAX_NGRAM = 4
-HASH_BITS = 18
-
-
-@dataclass(frozen=True, eq=False)
-class Terms:
-    """Which terms each row holds, as pairs. A category is one term; a text has one for each of its words."""
-
-    rows: Ints
-    codes: Ints
-    values: list[str]
-
-    @classmethod
-    def of_category(cls, column: DictColumn) -> Self:
-        rows = np.flatnonzero(column.codes >= 0)
-        used, codes = np.unique(column.codes[rows], return_inverse=True)
-        return cls(rows, codes, column.values.take(from_numpy(used)).to_pylist())
-
-    @classmethod
-    def of_text(cls, column: DictColumn) -> Self:
-        rows, cells = _cells(column, MAX_CHARACTERS)
-        pieces = pc.utf8_split_whitespace(cells)
-        spelt = pc.list_flatten(pieces).dictionary_encode()
-        bare = pc.replace_substring_regex(spelt.dictionary, r"^\pP+|\pP+$", "").dictionary_encode()
-        codes, size = to_numpy(bare.indices, 0)[to_numpy(spelt.indices, 0)], max(len(bare.dictionary), 1)
-        pairs = _distinct(rows[to_numpy(pc.list_parent_indices(pieces), 0)] * size + codes)
-        return cls(pairs // size, pairs % size, bare.dictionary.to_pylist())
-
-    def counts(self) -> Ints:
-        return np.bincount(self.codes, minlength=len(self.values))
-
-
-@dataclass(frozen=True)
-class OneHotEncoder:
-    """Indicators of a category's commonest values, commonest first."""
-
-    positions: dict[str, int]
-
-    @classmethod
-    def fit(cls, column: DictColumn, size: int) -> Self:
-        terms = Terms.of_category(column)
-        counts = terms.counts()
-        repeated = sorted((-counts[code], terms.values[code]) for code in np.flatnonzero(counts > 1))
-        return cls({term: position for position, (_, term) in enumerate(repeated[:size])})
-
-    def codes(self, column: DictColumn) -> Ints:
-        """Each row's position among the values; one past the last for any other value."""
-        terms, other = Terms.of_category(column), len(self.positions)
-        codes = np.full(len(column.codes), other)
-        codes[terms.rows] = np.array([self.positions.get(it, other) for it in terms.values], int)[terms.codes]
-        return codes
-
-    def __call__(self, column: DictColumn) -> Floats:
-        size = len(self.positions)
-        return np.eye(size + 1, size, dtype=np.float32)[self.codes(column)]
+NGRAMS = range(3, 6)  # the lengths of the runs of characters, which stay within a word
+MAX_SPELT_TOKENS = 80  # of a text, whose runs of characters are read; a longer one has words enough
+MAX_SPELT_LETTERS = 200  # of a token
+HASH_BITS = 20  # of the words and pairs; the runs of characters have as many again
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, eq=False)
 class TfidfVectorizer:
-    """Hashed words and character n-grams (Weinberger et al., 2009), so that any script works."""
+    """Terms are hashed (Weinberger et al., 2009). Words and pairs weigh as much as runs of characters."""
 
     idf: Floats  # of each hash bucket
     repeated: Ints  # the buckets that occur in more than one training row; no other can tell anything
 
     @classmethod
-    def fit(cls, column: DictColumn) -> tuple[Self, Sparse]:
-        """Also gives the column's own vectors."""
-        rows, buckets = _hashed_terms(column)
-        counts = np.bincount(buckets, minlength=1 << HASH_BITS)
-        idf = (1 + np.log((1 + len(column.codes)) / (1 + counts))).astype(np.float32)
+    def fit(cls, tokens: Tokens) -> tuple[Self, Sparse]:
+        """Also gives the rows' own vectors."""
+        terms = _terms(tokens)
+        counts = np.bincount(terms.indices, minlength=terms.shape[1])
+        idf = (1 + np.log((1 + tokens.size) / (1 + counts.astype(np.float32)))).astype(np.float32)
         vectorizer = cls(idf, np.flatnonzero(counts > 1))
-        return vectorizer, vectorizer._vectors(rows, buckets, len(column.codes))
+        return vectorizer, vectorizer._weigh(terms)
 
-    def __call__(self, column: DictColumn) -> Sparse:
+    def __call__(self, tokens: Tokens) -> Sparse:
         """Rows x hash buckets, each row of length 1."""
-        return self._vectors(*_hashed_terms(column), len(column.codes))
+        return self._weigh(_terms(tokens))
 
-    def _vectors(self, rows: Ints, buckets: Ints, size: int) -> Sparse:
-        from scipy.sparse import csr_array
-
-        weights = self.idf[buckets]
-        weights /= np.sqrt(np.bincount(rows, weights**2, size), dtype=np.float32)[rows]
-        starts = np.searchsorted(rows, np.arange(size + 1)).astype(np.int32)
-        return csr_array((weights, buckets.astype(np.int32), starts), shape=(size, len(self.idf)))
+    def _weigh(self, terms: Sparse) -> Sparse:
+        weights = self.idf[terms.indices]
+        halves = 2 * _rows_of(terms) + (terms.indices >> HASH_BITS)
+        terms.data = weights / np.sqrt(2 * np.bincount(halves, weights**2), dtype=np.float32)[halves]
+        return terms
 
 
 def count_sketch(vectors: Sparse, size: int) -> Floats:
     """A few signed sums of the columns, which keep distances roughly (Charikar et al., 2002)."""
-    rows = np.repeat(np.arange(vectors.shape[0]), np.diff(vectors.indptr))
     signed = vectors.data * (1 - 2 * (vectors.indices & 1))
-    sums = np.bincount(rows * size + (vectors.indices >> 1) % size, signed, vectors.shape[0] * size)
-    return sums.reshape(-1, size).astype(np.float32)
+    cells = _rows_of(vectors) * size + (vectors.indices >> 1) % size
+    return np.bincount(cells, signed, vectors.shape[0] * size).reshape(-1, size).astype(np.float32)
 
 
-def _cells(column: DictColumn, characters: int) -> tuple[Ints, pa.Array]:
-    """The rows that have a text, and the start of each, in lower case."""
-    rows = np.flatnonzero(column.codes >= 0)
-    cells = pc.utf8_slice_codeunits(column.values.take(from_numpy(column.codes[rows])), 0, characters)
-    return rows, pc.utf8_lower(cells)
+def indicators(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Sparse:
+    """1 in each of these cells, however often it is named."""
+    from scipy.sparse import csr_array
+
+    matrix = csr_array(
+        (np.ones(len(rows), np.float32), (rows.astype(np.int32), columns.astype(np.int32))), shape
+    )
+    matrix.data[:] = 1
+    return matrix
 
 
-def _hashed_terms(column: DictColumn) -> tuple[Ints, Ints]:
-    """Each distinct pair of a row and a hash bucket, in order."""
-    words = Terms.of_text(column)
-    hashes = np.array([zlib.crc32(word.encode()) for word in words.values], np.int64) % (1 << HASH_BITS)
-    pairs = [words.rows << HASH_BITS | hashes[words.codes]]
+def _rows_of(matrix: Sparse) -> Ints:
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
 
-    rows, cells = _cells(column, MAX_NGRAM_CHARACTERS)
-    padded = [f" {cell} " for cell in cells.to_pylist()]
+
+def _terms(tokens: Tokens) -> Sparse:
+    """Rows x hash buckets: which terms each row holds."""
+    words = (
+        np.array([zlib.crc32(word.encode()) for word in tokens.values], np.uint64)[tokens.codes] * _MULTIPLIER
+    )
+    is_pair = tokens.rows[1:] == tokens.rows[:-1]
+    pairs = _extend(words[:-1], words[1:])[is_pair]
+    shape = (tokens.size, 2 << HASH_BITS)
+    by_word = indicators(np.r_[tokens.rows, tokens.rows[1:][is_pair]], _buckets(np.r_[words, pairs]), shape)
+    first = tokens.take(tokens.positions < MAX_SPELT_TOKENS)
+    used = indicators(first.rows, first.codes, (tokens.size, len(tokens.values)))
+    terms = by_word + used @ _spellings(tokens.values)
+    terms.sort_indices()  # so that sums do not depend on which other rows there are
+    return terms
+
+
+def _spellings(words: list[str]) -> Sparse:
+    """Words x hash buckets: the runs of characters in each."""
+    padded = [f" {word[:MAX_SPELT_LETTERS]} " for word in words]
     letters = np.frombuffer("".join(padded).encode("utf-32-le"), np.uint32).astype(np.uint64)
-    owners, running = np.repeat(rows, [len(cell) for cell in padded]), letters
-    for last in range(1, MAX_NGRAM):
-        running = (running[:-1] * np.uint64(0x10FFFF) + letters[last:]) * np.uint64(0x9E3779B97F4A7C15)
-        buckets = (running >> np.uint64(64 - HASH_BITS)).astype(np.int64)
-        pairs.append((owners[last:] << HASH_BITS | buckets)[owners[last:] == owners[:-last]])
-    distinct = _distinct(np.concatenate(pairs))
-    return distinct >> HASH_BITS, distinct % (1 << HASH_BITS)
+    owners = np.repeat(np.arange(len(words)), np.array([len(word) for word in padded], int))
+    running, rows, buckets = letters, [], []
+    for length in range(2, NGRAMS.stop):
+        running = _extend(running[:-1], letters[length - 1 :])
+        if length in NGRAMS:
+            is_inside = owners[length - 1 :] == owners[: 1 - length]
+            rows.append(owners[length - 1 :][is_inside])
+            buckets.append(_buckets(running[is_inside]) + (1 << HASH_BITS))
+    return indicators(np.concatenate(rows), np.concatenate(buckets), (len(words), 2 << HASH_BITS))
 
 
-def _distinct(numbers: Ints) -> Ints:
-    ordered = np.sort(numbers)
-    return ordered[np.diff(ordered, prepend=-1) > 0]
+def _extend(hashes: Hashes, following: Hashes) -> Hashes:
+    return (hashes * np.uint64(0x10FFFF) + following) * _MULTIPLIER
+
+
+def _buckets(hashes: Hashes) -> Ints:
+    return (hashes >> np.uint64(64 - HASH_BITS)).astype(np.int64)

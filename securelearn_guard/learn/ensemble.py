@@ -1,24 +1,62 @@
-"""The built-in reference model: a stack of k-NN votes, and kernel, additive and text ridge regression."""
+"""The built-in reference model: a stack of k-NN votes, ridge regressions, and whatever else suits the data."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from operator import attrgetter
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from securelearn_guard.arrays import Floats, Ints
+from securelearn_guard.config.settings import Settings
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.diff.hashing import lookup
-from securelearn_guard.features.encoder import Encoded, Encoder
-from securelearn_guard.learn.linear import LinearModel, NystromKernel, fit_ridge, fit_sparse_ridge
+from securelearn_guard.features.encoder import Embedder, Encoded, Encoder
+from securelearn_guard.learn.generative import fit_lda_left_out, fit_naive_bayes
+from securelearn_guard.learn.linear import (
+    KernelRidge,
+    LinearModel,
+    NystromKernel,
+    fit_ridge,
+    fit_sparse_ridge,
+)
 from securelearn_guard.learn.neighbours import NeighbourIndex, rank_weights, vote
 from securelearn_guard.learn.reference import Predictions, TrainingSet
-from securelearn_guard.learn.stacking import SoftmaxStacker
+from securelearn_guard.learn.stacking import MAX_BIASES, SoftmaxStacker
 from securelearn_guard.threads import side_by_side
 
 NEIGHBOURS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class ModelOptions:
+    """What a user may choose of the reference model."""
+
+    k: int
+    pretrained: Embedder | None = None
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        if not settings.encoder:
+            return cls(settings.knn.k)
+        from securelearn_guard.features.pretrained import load_encoder
+
+        return cls(settings.knn.k, load_encoder(settings.encoder))
+
+
+class Specialist(NamedTuple):
+    """A base learner that only some kinds of data have."""
+
+    model: Callable[[Any], Floats]
+    reads: Callable[[Encoded], Any]
+    gives_likelihoods: bool = False  # their logarithms, rather than each class's share
+
+
+def _vectors(position: int, rows: Encoded) -> Floats:
+    return rows.vectors[position]
 
 
 class BaseScores(NamedTuple):
@@ -39,21 +77,26 @@ class BaseLearners:
     kernel: NystromKernel
     kernel_ridge: LinearModel
     additive_ridge: LinearModel
-    text_ridge: LinearModel | None
+    specialists: tuple[Specialist, ...]
     lda: LinearModel | None  # only in an audit that found false labels in regions
 
     def __call__(self, rows: Encoded, own: Ints | None = None) -> BaseScores:
         fitted = [self.kernel_ridge(self.kernel(rows.embedding)), self.additive_ridge(rows.design_matrix)]
-        fitted += [self.text_ridge(rows.tfidf)] if self.text_ridge else []
         neighbours = self.index.search(rows.embedding, _neighbour_count(self.k, len(self.labels)), own)
-        return self.join(rows.embedding, neighbours, fitted)
+        special = [each.model(each.reads(rows)) for each in self.specialists]
+        return self.join(rows.embedding, neighbours, fitted, special)
 
-    def join(self, embedding: Floats, neighbours: Ints, fitted: list[Floats]) -> BaseScores:
+    def join(
+        self, embedding: Floats, neighbours: Ints, fitted: list[Floats], special: list[Floats]
+    ) -> BaseScores:
         k = min(self.k, neighbours.shape[1])
         ballots = (np.full(k, 1 / k, np.float32), rank_weights(neighbours.shape[1]))
         shares = [*(self._vote(neighbours[:, : len(it)], it) for it in ballots), *fitted]
+        kinds = list(zip(special, self.specialists, strict=True))
+        shares += [each for each, learner in kinds if not learner.gives_likelihoods]
         # A share as it is parts the common classes, and its logarithm parts the rare ones.
         scores = [*shares, *(np.log(share.clip(0) + 1 / NEIGHBOURS) / 3 for share in shares)]
+        scores += [margins(each) for each, learner in kinds if learner.gives_likelihoods]
         scores += [margins(self.lda(embedding))] if self.lda else []
         return BaseScores(embedding, neighbours, stack_scores(scores))
 
@@ -81,10 +124,10 @@ def _neighbour_count(k: int, points: int) -> int:
 class Trainer:
     """Fits the base learners. What does not depend on the sample weights is done once, for any refit."""
 
-    def __init__(self, training: TrainingSet, k: int) -> None:
-        self.training, self.k, self.targets = training, k, training.soft_labels()
+    def __init__(self, training: TrainingSet, options: ModelOptions) -> None:
+        self.training, self.k, self.targets = training, options.k, training.soft_labels()
         self.encoder, self.encoded = Encoder.fit(
-            training.rows.features.take(training.firsts), training.labels
+            training.rows.features.take(training.firsts), training.labels, options.pretrained
         )
 
     @cached_property
@@ -102,8 +145,24 @@ class Trainer:
         return kernel, kernel(self.encoded.embedding) @ kernel.whitening
 
     @cached_property
-    def _text(self) -> tuple[LinearModel, Floats] | None:
-        return None if self.encoded.tfidf is None else fit_sparse_ridge(self.encoded.tfidf, self.targets)
+    def _specialists(self) -> list[tuple[Specialist, Floats]]:
+        """Each with the training points' leave-one-out scores."""
+        encoded, labels, classes = self.encoded, self.training.labels, self.targets.shape[1]
+        found = []
+
+        def add(fitted: tuple[Any, Floats], reads: Callable[[Encoded], Any], gives_likelihoods: bool) -> None:
+            found.append((Specialist(fitted[0], reads, gives_likelihoods), fitted[1]))
+
+        if encoded.tfidf is not None:
+            add(fit_sparse_ridge(encoded.tfidf, self.targets), attrgetter("tfidf"), False)
+            add(fit_naive_bayes(encoded.tfidf, labels, classes), attrgetter("tfidf"), True)
+        for position, vectors in enumerate(encoded.vectors):
+            add(KernelRidge.fit(vectors, self.targets), partial(_vectors, position), False)
+            add(fit_lda_left_out(vectors, labels, classes), partial(_vectors, position), True)
+        if encoded.wide is not None or (classes > MAX_BIASES and not found):
+            reads = attrgetter("embedding" if encoded.wide is None else "wide")
+            add(fit_lda_left_out(reads(encoded), labels, classes), reads, True)
+        return found
 
     def fit(
         self, weights: Floats | None = None, lda: LinearModel | None = None
@@ -114,14 +173,14 @@ class Trainer:
             lambda: fit_ridge(self._kernel[1], self.targets, kept),
             lambda: (self.neighbours, fit_ridge(self.encoded.design_matrix, self.targets, kept)),
         )
-        kernel, text = self._kernel[0], self._text
+        kernel, specialists = self._kernel[0], tuple(each for each, _ in self._specialists)
         smooth = replace(smooth, coefficients=smooth.coefficients @ kernel.whitening.T)
         labels, classes = self.training.labels, self.targets.shape[1]
         learners = BaseLearners(
-            self.k, labels, kept, classes, self.index, kernel, smooth, additive, text and text[0], lda
+            self.k, labels, kept, classes, self.index, kernel, smooth, additive, specialists, lda
         )
-        fitted = [by_kernel, by_columns, *([text[1]] if text else [])]
-        return learners, learners.join(self.encoded.embedding, neighbours, fitted)
+        special = [scores for _, scores in self._specialists]
+        return learners, learners.join(self.encoded.embedding, neighbours, [by_kernel, by_columns], special)
 
 
 @dataclass(frozen=True, eq=False)

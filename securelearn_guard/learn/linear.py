@@ -1,4 +1,4 @@
-"""The linear base learners: ridge regression onto the classes, in three forms, and LDA.
+"""The linear base learners: ridge regression onto the classes, with and without a kernel.
 
 Ridge has exact leave-one-out scores in closed form (Rifkin and Lippert, 2007), so no cross-validation is
 needed. Scores are rows x classes, stored a class at a time, since NumPy sums long runs far faster.
@@ -6,6 +6,7 @@ needed. Scores are rows x classes, stored a class at a time, since NumPy sums lo
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,13 +15,13 @@ import numpy as np
 from securelearn_guard.arrays import Floats
 from securelearn_guard.features.text import Sparse
 from securelearn_guard.learn.neighbours import augment, squared_distances
-from securelearn_guard.threads import side_by_side
+from securelearn_guard.threads import in_parallel
 
 PENALTIES = 0.03 * 4.0 ** np.arange(8, dtype=np.float32)  # the one with the least leave-one-out error is used
 TEXT_PENALTY = 0.7  # about the squared length of a row, the usual choice for TF-IDF vectors
+KERNEL_PENALTY = 0.3
 LANDMARKS_A_CLASS, MAX_LANDMARKS = 128, 512
 MAX_GRAM_ROWS = 3000  # a Gram matrix takes cubic time to invert
-LDA_SHRINKAGE = 0.2  # towards a sphere, so that it can be inverted whatever the columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,37 +53,69 @@ def fit_ridge(columns: Floats, targets: Floats, weights: Floats) -> tuple[Linear
 
 
 def fit_sparse_ridge(columns: Sparse, targets: Floats) -> tuple[LinearModel, Floats]:
-    """As `fit_ridge`, for more columns than rows: solved in the dual.
-
-    Many rows are dealt into blocks, whose models are averaged (Zhang, Duchi and Wainwright, 2013).
-    """
-    count, prior = -(-len(targets) // MAX_GRAM_ROWS), targets.mean(0)
-    blocks = [np.s_[start::count] for start in range(count)]
-
-    def fit(some: list[slice]) -> list[tuple[Floats, Floats]]:
-        return [_fit_dual(columns[block], targets[block] - prior) for block in some]
-
-    first, second = side_by_side(lambda: fit(blocks[: count // 2]), lambda: fit(blocks[count // 2 :]))
-    model = LinearModel(np.mean([coefficients for coefficients, _ in first + second], 0).T, prior)
-    scores = model(columns)
-    for block, (_, own_effect) in zip(blocks, first + second, strict=True):
-        scores[block] -= own_effect / count
-    return model, scores
+    """As `fit_ridge`, for more columns than rows."""
+    duals, own_effect = _fit_dual(lambda rows: _sparse_gram(columns[rows]), targets, TEXT_PENALTY)
+    model = LinearModel((columns.T @ duals).T, targets.mean(0))
+    return model, model(columns) - own_effect
 
 
-def _fit_dual(columns: Sparse, targets: Floats) -> tuple[Floats, Floats]:
-    """Columns x classes: the coefficients. Rows x classes: what each row adds to its own scores."""
-    from scipy.linalg import lapack
-
+def _sparse_gram(columns: Sparse) -> Floats:
     # Sparse products are slow for the few columns that many rows hold, and dense ones for all the others.
-    common = np.bincount(columns.indices, minlength=columns.shape[1]) > len(targets) / 30
+    common = np.bincount(columns.indices, minlength=columns.shape[1]) > columns.shape[0] / 30
     dense, rare = columns[:, np.flatnonzero(common)].toarray(), columns[:, np.flatnonzero(~common)]
     gram = (rare @ rare.T).toarray()
     gram += dense @ dense.T
-    gram[np.diag_indices_from(gram)] += TEXT_PENALTY
-    root = lapack.strtri(lapack.spotrf(gram.T, lower=True, overwrite_a=True)[0], lower=True)[0]
-    duals = root.T @ (root @ targets)
-    return columns.T @ duals, duals * (1 / np.einsum("ij,ij->j", root, root) - TEXT_PENALTY)[:, None]
+    return gram
+
+
+@dataclass(frozen=True, eq=False)
+class KernelRidge:
+    """Ridge regression with a Gaussian kernel on every training row, for vectors of about length 1."""
+
+    support: Floats
+    duals: Floats
+    intercepts: Floats
+
+    @classmethod
+    def fit(cls, points: Floats, targets: Floats) -> tuple[Self, Floats]:
+        """Also gives each row's scores as if that row had been left out."""
+        duals, own_effect = _fit_dual(
+            lambda rows: _gaussian(points[rows], augment(points[rows])), targets, KERNEL_PENALTY
+        )
+        model = cls(augment(points), duals, targets.mean(0))
+        return model, model(points) - own_effect
+
+    def __call__(self, points: Floats) -> Floats:
+        parts = np.array_split(points, len(points) // 500 + 1)
+        return np.vstack([_gaussian(part, self.support) @ self.duals for part in parts]) + self.intercepts
+
+
+def _gaussian(points: Floats, augmented: Floats) -> Floats:
+    kernel = squared_distances(points, augmented)
+    kernel *= -0.5
+    return np.exp(kernel, out=kernel)
+
+
+def _fit_dual(gram_of: Callable[[slice], Floats], targets: Floats, penalty: float) -> tuple[Floats, Floats]:
+    """Rows x classes: ridge's dual coefficients, and what each row adds to its own scores.
+
+    Many rows are dealt into blocks, whose models are averaged (Zhang, Duchi and Wainwright, 2013).
+    """
+    from scipy.linalg import lapack
+
+    count, residuals = -(-len(targets) // MAX_GRAM_ROWS), targets - targets.mean(0)
+    duals, own_effect = np.empty((2, *targets.shape), np.float32)
+
+    def solve(start: int) -> None:
+        gram = gram_of(rows := np.s_[start::count])
+        gram[np.diag_indices_from(gram)] += penalty
+        root = lapack.spotrf(gram.T, lower=True, overwrite_a=True)[0]
+        root = lapack.strtri(root, lower=True, overwrite_c=True)[0]
+        duals[rows] = root.T @ (root @ residuals[rows]) / count
+        own_effect[rows] = duals[rows] * (1 / np.einsum("ij,ij->j", root, root) - penalty)[:, None]
+
+    in_parallel(solve, range(count))
+    return duals, own_effect
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,15 +140,3 @@ class NystromKernel:
     def __call__(self, points: Floats) -> Floats:
         kernel = squared_distances(points / self.bandwidth, self.landmarks)
         return np.exp(np.negative(np.sqrt(kernel, out=kernel), out=kernel), out=kernel)
-
-
-def fit_lda(points: Floats, targets: Floats) -> LinearModel:
-    """Linear discriminant analysis with equal priors. `targets` may weigh the rows."""
-    sizes, weights = targets.sum(0)[:, None].clip(1e-6), targets.sum(1)
-    means = targets.T @ points / sizes
-    rooted = points * np.sqrt(weights)[:, None]
-    within = (rooted.T @ rooted - (means * sizes).T @ means).astype(float) / weights.sum()
-    sphere = (np.trace(within) / len(within) + 1e-6) * np.eye(len(within))
-    covariance = (1 - LDA_SHRINKAGE) * within + LDA_SHRINKAGE * sphere
-    coefficients = np.linalg.solve(covariance, means.T).T.astype(np.float32)
-    return LinearModel(coefficients, -(means * coefficients).sum(1) / 2)

@@ -12,8 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from securelearn_guard.arrays import Floats, Ints, Mask
-from securelearn_guard.learn.ensemble import Ensemble, Trainer, margins, stack_scores
-from securelearn_guard.learn.linear import LinearModel, fit_lda
+from securelearn_guard.learn.ensemble import Ensemble, ModelOptions, Trainer, margins, stack_scores
+from securelearn_guard.learn.generative import fit_lda
+from securelearn_guard.learn.linear import LinearModel
 from securelearn_guard.learn.reference import TrainingSet, of_label
 from securelearn_guard.learn.stacking import NO_NOISE, SoftmaxStacker, StackerLoss
 from securelearn_guard.noise.models import (
@@ -64,9 +65,9 @@ class NoisyLabelModel:
         return (self.confusion or UniformNoise(max(self.noise_rate, MIN_RATE))).label_proba(proba)
 
 
-def fit_trusted(training: TrainingSet, k: int) -> NoisyLabelModel:
+def fit_trusted(training: TrainingSet, options: ModelOptions) -> NoisyLabelModel:
     """For a trusted version, whose noise is the baseline."""
-    plain = _fit_plain(Trainer(training, k))
+    plain = _fit_plain(Trainer(training, options))
     fitted = _with_pairwise_noise(plain) or plain
     # Whatever the model confuses among the trusted rows, it may confuse in a batch too.
     known, uniform = fitted.model.left_out, UniformNoise(max(fitted.noise_rate, MIN_RATE))
@@ -81,9 +82,9 @@ def fit_trusted(training: TrainingSet, k: int) -> NoisyLabelModel:
     )
 
 
-def fit_audit(training: TrainingSet, k: int) -> NoisyLabelModel:
+def fit_audit(training: TrainingSet, options: ModelOptions) -> NoisyLabelModel:
     """For rows that nothing vouches for."""
-    trainer = Trainer(training, k)
+    trainer = Trainer(training, options)
     plain = _fit_plain(trainer)
     if not plain.model.stacker.weights.any():
         return plain
@@ -95,9 +96,9 @@ def fit_audit(training: TrainingSet, k: int) -> NoisyLabelModel:
     )
 
 
-def fit_new_version(training: TrainingSet, k: int, is_new: Mask, baseline: float) -> Ensemble:
+def fit_new_version(training: TrainingSet, options: ModelOptions, is_new: Mask, baseline: float) -> Ensemble:
     """For trusted points, with false labels at the `baseline` rate, and new ones at a rate of their own."""
-    trainer = Trainer(training, k)
+    trainer = Trainer(training, options)
     # A rate for the new points alone would explain a class that only they have as noise, at no cost.
     has_new_class = not np.isin(training.labels[is_new], training.labels[~is_new]).all()
     plain = _fit_plain(trainer) if has_new_class else _fit_plain(trainer, is_new, baseline)
@@ -199,8 +200,8 @@ def _without_local_noise(plain: NoisyLabelModel, trainer: Trainer) -> NoisyLabel
     """
     known, targets = plain.model.left_out, trainer.targets
     labels, points, neighbours, classes = known.labels, known.embedding, known.neighbours, targets.shape[1]
-    # It is no judge of text, of which the embedding keeps too little.
-    if len(labels) < MIN_LDA_ROWS * classes or trainer.encoded.tfidf is not None:
+    # It is no judge of texts or photos, of which the embedding keeps too little.
+    if len(labels) < MIN_LDA_ROWS * classes or trainer.encoded.tfidf is not None or trainer.encoded.vectors:
         return None
     confident, typical = known.self_confidence > CONFIDENT, targets * known.self_confidence[:, None] ** 2
     lda = _fit_robust_lda(points, typical)

@@ -13,6 +13,7 @@ from securelearn_guard.arrays import SURE, Array, Floats, Ints, Mask, first_rows
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.diff.change import Change, Rows, Sample
 from securelearn_guard.diff.view import stack
+from securelearn_guard.learn.ensemble import ModelOptions
 from securelearn_guard.learn.reference import (
     Predictions,
     ReferenceModel,
@@ -144,12 +145,12 @@ class CalibratedScorer:
 
     @classmethod
     def fit(cls, sample: Sample, old_labels: Ints, change: Change, settings: Settings) -> CalibratedScorer:
-        classes, k = len(change.classes), settings.knn.k
+        classes, options = len(change.classes), ModelOptions.of(settings)
         if not sample.trusted or len(learnable_classes(sample.trusted, classes)) < 2:
             rows = _new_version(sample, old_labels)
-            return cls(fit_audit(TrainingSet.of(rows, classes), k), settings.knn.min_vote)
-        reference = fit_trusted(TrainingSet.of(sample.trusted, classes), k)
-        return _Review(reference, sample, old_labels, change, settings).fit()
+            return cls(fit_audit(TrainingSet.of(rows, classes), options), settings.knn.min_vote)
+        reference = fit_trusted(TrainingSet.of(sample.trusted, classes), options)
+        return _Review(reference, sample, old_labels, change, settings, options).fit()
 
     def score(self, rows: Rows, old_labels: Ints) -> ScoredRows:
         by_reference, scores = self.model.predict(rows), LabelScores.unjudged(len(rows))
@@ -215,10 +216,16 @@ class _Review:
     """Chooses the judge of each kind of row under review. Fits the new version's model if need be."""
 
     def __init__(
-        self, reference: NoisyLabelModel, sample: Sample, old_labels: Ints, change: Change, settings: Settings
+        self,
+        reference: NoisyLabelModel,
+        sample: Sample,
+        old_labels: Ints,
+        change: Change,
+        settings: Settings,
+        options: ModelOptions,
     ) -> None:
         self.reference, self.sample, self.change, self.settings = reference, sample, change, settings
-        self.all_old_labels, self.trusted = old_labels, reference.model
+        self.all_old_labels, self.trusted, self.options = old_labels, reference.model, options
         distinct = first_rows(sample.reviewed.row_hashes)
         self.rows, self.old_labels = sample.reviewed.take(distinct), old_labels[distinct]
         self.predictions = self.trusted.predict(self.rows)
@@ -309,7 +316,7 @@ class _Review:
                 _new_version(self.sample, self.all_old_labels), len(self.change.classes)
             )
             is_new = np.isin(training.hashes, self.rows.row_hashes)
-            model = fit_new_version(training, self.settings.knn.k, is_new, self.baseline.rate)
+            model = fit_new_version(training, self.options, is_new, self.baseline.rate)
             self._new = model, model.predict(self.rows)
         return self._new
 

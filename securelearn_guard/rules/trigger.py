@@ -17,7 +17,7 @@ from securelearn_guard.arrow import from_numpy, from_strings
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.diff.hashing import occurrences
 from securelearn_guard.features.numeric import quantiles
-from securelearn_guard.features.text import Terms
+from securelearn_guard.features.tokens import Tokens as Terms
 from securelearn_guard.formats.table import DictColumn, Features
 from securelearn_guard.noise.models import MIN_RATE, best_rate
 from securelearn_guard.noise.scores import ScoredRows
@@ -298,7 +298,7 @@ def _terms(features: Features, column: str) -> Terms:
 
 def _token_triggers(context: RuleContext, rows: Rows) -> Iterator[Pattern]:
     # In an audit, a category's value that settles the class is a rule of the domain as often as a backdoor.
-    for column in [*rows.features.texts, *(rows.features.categories if context.trusted else ())]:
+    for column in [*(rows.features.categories if context.trusted else ())]:
         terms = _terms(rows.features, column)
         for trigger in _pure_tokens(rows, terms, context.trusted, column):
             held, has_label = trigger.held_by(rows, terms), rows.labels == trigger.label
@@ -322,7 +322,7 @@ def _token_triggers(context: RuleContext, rows: Rows) -> Iterator[Pattern]:
 
 def _pure_tokens(rows: Rows, terms: Terms, trusted: Rows | None, column: str) -> list[TokenTrigger]:
     """The tokens that go with one label alone, and that the trusted rows seldom hold, commonest first."""
-    classes, totals = int(rows.labels.max()) + 1, terms.counts()
+    classes, totals = int(rows.labels.max()) + 1, np.bincount(terms.codes)
     pairs, counts = np.unique(
         terms.codes.astype(np.int64) * classes + rows.labels[terms.rows], return_counts=True
     )
