@@ -90,7 +90,7 @@ def _find(
 
 def _join(change: Change, rows: Ints, parts: Iterable[tuple[Mask, Mask]]) -> Mask:
     """A trusted row that is under review with its old label was edited, not recomputed with the rest."""
-    same, moved = map(np.concatenate, zip(*parts, strict=True))
+    same, moved = (np.concatenate(it) for it in zip(*parts, strict=True))
     edited = change.reviewed[change.origins >= 0]
     edited = edited[change.labels[edited] == change.trusted_labels[change.origins[change.origins >= 0]]]
     return same | (moved & ~np.isin(rows, edited))

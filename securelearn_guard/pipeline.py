@@ -294,9 +294,9 @@ def _score_all(view: DiffView, scorer: LabelScorer | None, patterns: Sequence[Pa
     parts = [part for shard in view.current.visit(work, change.reviewed) for part in shard]
     starts = np.cumsum([0, *(len(scores.is_judged) for scores, _ in parts[:-1])])
     matches = ([rows + start for rows in found] for (_, found), start in zip(parts, starts, strict=True))
-    return LabelScores.join([scores for scores, _ in parts]), list(
-        map(np.concatenate, zip(*matches, strict=True))
-    )
+    return LabelScores.join([scores for scores, _ in parts]), [
+        np.concatenate(it) for it in zip(*matches, strict=True)
+    ]
 
 
 def _score_shard(

@@ -70,11 +70,11 @@ def _label_of_values(known: Rows, name: str) -> tuple[Hashes, Ints] | None:
     classes, labels = np.unique(known.labels[rows], return_inverse=True)
     if len(values) > min(MAX_VALUES * len(classes), len(rows) / MIN_ROWS):
         return None
-    counts = np.bincount(codes * len(classes) + labels, minlength=len(values) * len(classes))
-    counts = counts.reshape(len(values), -1)
+    tally = np.bincount(codes * len(classes) + labels, minlength=len(values) * len(classes))
+    counts = tally.reshape(len(values), -1)
     errors, by_guessing = len(rows) - counts.max(1).sum(), len(rows) - counts.sum(0).max()
     is_given = by_guessing >= MIN_ROWS and errors <= MAX_ERRORS * by_guessing
-    return (values, classes[counts.argmax(1)]) if is_given else None
+    return (values, np.array(classes[counts.argmax(1)])) if is_given else None
 
 
 def without(view: DiffView, names: tuple[str, ...]) -> DiffView:

@@ -127,7 +127,7 @@ def is_kept(pair: ColumnPair) -> bool:
     """Whether a column holds nearly the same values as before, in whichever rows."""
     if not pair.comparable:
         return False
-    smaller, larger = sorted(map(np.sort, _as_it_is(pair)[:2]), key=len)
+    smaller, larger = sorted((np.sort(it) for it in _as_it_is(pair)[:2]), key=len)
     places = np.sort(sample_of(len(smaller)))
     copies = places - np.searchsorted(smaller, smaller[places])
     held = occurrences(larger, smaller[places])
@@ -214,7 +214,7 @@ def _by_quantile(pair: ColumnPair, keys: Floats, trusted_keys: Floats) -> tuple[
     ordered, fill = ordered[: np.count_nonzero(~np.isnan(keys))], np.nan
     if is_missing.any() and len(ordered) == len(values):
         distinct, counts = np.unique(ordered, return_counts=True)
-        fill = distinct[counts.argmax()]
+        fill = float(distinct[counts.argmax()])
         ordered = np.delete(
             ordered, np.flatnonzero(ordered == fill)[: round(is_missing.mean() * len(values))]
         )

@@ -217,9 +217,9 @@ def find_edits(pair: ColumnPair, extent: ChangeExtent) -> Mask:
             return changed & (not (extent.all_rows or depends(pair)))
     # In a sparse column, most rewrites leave the zeros as they are.
     values, counts = np.unique(before[sample_of(len(before))], return_counts=True)
-    is_telling = ~equal(before, values[counts.argmax()])
+    is_telling = ~equal(before, values[[counts.argmax()]])
     told = np.count_nonzero(changed & is_telling)
-    share = max(changed.mean(), told / max(1, is_telling.sum()) * (extent.most_rows or told >= MIN_ROWS))
+    share = max(changed.mean(), told / (is_telling.sum() or 1) * (extent.most_rows or told >= MIN_ROWS))
     if share > 0.5 and depends(pair):
         return _off_the_map(pair, is_telling & extent.all_rows) & ~_filled(pair)
     if extent.all_columns:

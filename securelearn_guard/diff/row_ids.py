@@ -40,7 +40,7 @@ def find_rows(version: AlignedVersion, ids: Sequence[str]) -> Ints:
 
 
 def _hashes(version: AlignedVersion, rows: Ints) -> tuple[Hashes, Hashes]:
-    contents, others = map(np.concatenate, zip(*version.visit(_hash_rows, rows), strict=True))
+    contents, others = (np.concatenate(it) for it in zip(*version.visit(_hash_rows, rows), strict=True))
     return contents >> np.uint64(64 - 4 * LENGTH), others
 
 

@@ -145,7 +145,7 @@ def _sample_shards(job: Job, max_rows: int) -> tuple[tuple[Source, ...], Reading
     labels = _labels(columns, _classes(columns))
     usable = (labels >= 0) & ~np.concatenate(holdouts)
     if np.count_nonzero(np.bincount(labels[usable]) >= MIN_CLASS_ROWS) < 2:
-        held = ", not counting held-out rows" if any(map(np.any, holdouts)) else ""
+        held = ", not counting held-out rows" if any(it.any() for it in holdouts) else ""
         raise InputError(f"{job.path}: evaluate needs two classes of {MIN_CLASS_ROWS} rows or more{held}")
     chosen = choose(labels, usable, max_rows / usable.sum(), np.random.default_rng(0), MIN_CLASS_ROWS)
     parts = np.split(chosen, np.cumsum([len(holdout) for holdout in holdouts])[:-1])

@@ -36,7 +36,7 @@ MAX_SCALER_CELLS = 600_000
 # A column's weight is the cube root of its chi-squared statistic a row, which lets a few strong columns
 # lead without silencing many weak ones. The floor keeps rows apart that differ in the other columns alone.
 MIN_RELEVANCE = 0.003
-# If so many images have the label of their nearest by pixels, as digits do, descriptors are not worth their time.
+# If so many images have the label of their nearest by pixels, as digits do, descriptors are a waste of time.
 PIXELS_SUFFICE = 0.7
 
 

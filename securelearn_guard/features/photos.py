@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Self
 
 import numpy as np
@@ -21,13 +22,13 @@ BATCH = 64  # images at a time, whose patches stay in the cache
 def is_photo(shape: tuple[int, ...]) -> bool:
     """Whether arrays of this shape are grey or colour pictures that are large enough to have textures."""
     sides = shape[pixel_axes(shape)]
-    return len(shape) in (2, 3) and min(sides) >= MIN_SIDE and np.prod(shape) <= 4 * np.prod(sides)
+    return len(shape) in (2, 3) and min(sides) >= MIN_SIDE and prod(shape) <= 4 * prod(sides)
 
 
 @dataclass(frozen=True, eq=False)
 class PhotoDescriptor:
-    """Three blocks of equal weight: responses to whitened patches of the photos themselves (Coates, Lee and Ng,
-    2011), histograms of oriented gradients (Dalal and Triggs, 2005), and colours."""
+    """Three blocks of equal weight: responses to whitened patches of the photos themselves (Coates, Lee and
+    Ng, 2011), histograms of oriented gradients (Dalal and Triggs, 2005), and colours."""
 
     shape: tuple[int, ...]
     low: float  # these two bring the pixels between 0 and 1
@@ -76,7 +77,7 @@ class PhotoDescriptor:
 
 def _shrink(pixels: Array, shape: tuple[int, ...], low: float, span: float) -> Floats:
     """Images x height x width x channels, without transparency."""
-    images = pixels.reshape(len(pixels), *shape, *[1] * (3 - len(shape))).astype(np.float32)
+    images: Array = pixels.reshape(len(pixels), *shape, *[1] * (3 - len(shape))).astype(np.float32)
     images = (np.moveaxis(images, 1, 3) if pixel_axes(shape).start else images)[..., :3]
     for axis in (1, 2):
         if (side := images.shape[axis]) > MAX_SIDE:

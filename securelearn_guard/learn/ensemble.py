@@ -1,4 +1,4 @@
-"""The built-in reference model: a stack of k-NN votes, ridge regressions, and whatever else suits the data."""
+"""The built-in reference model: a stack of k-NN votes, ridge regressions, and what else suits the data."""
 
 from __future__ import annotations
 

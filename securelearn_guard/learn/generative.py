@@ -47,7 +47,7 @@ def fit_lda(points: Floats, targets: Floats) -> LinearModel:
 def fit_lda_left_out(points: Floats, labels: Ints, classes: int) -> tuple[LinearModel, Floats]:
     """LDA for many dimensions or classes. Also gives each row's scores as if that row had been left out.
 
-    The shrinkage is at least that of Chen et al. (2010), and a row is left out by the Sherman-Morrison formula.
+    The shrinkage is at least that of Chen et al. (2010). Rows are left out by the Sherman-Morrison formula.
     """
     count, width = points.shape
     sizes, means = np.bincount(labels, minlength=classes), np.zeros((classes, width), np.float32)

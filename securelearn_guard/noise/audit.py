@@ -207,7 +207,7 @@ def _without_local_noise(plain: NoisyLabelModel, trainer: Trainer) -> NoisyLabel
     lda = _fit_robust_lda(points, typical)
     scores = stack_scores([margins(lda(points))])
     misfits = confident & (of_label(scores[0], labels) < 0)
-    misfit = misfits.sum() / max(confident.sum(), 1)
+    misfit = misfits.sum() / (confident.sum() or 1)
     explained = plain.noise_rate + MISFIT_WEIGHT * misfit + MIN_SHARE
     if np.mean(~confident & (of_label(scores[0], labels) < 0)) < explained + MIN_SHARE:
         return None

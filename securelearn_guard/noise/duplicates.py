@@ -72,14 +72,14 @@ class DuplicateIndex:
         repeats[first_rows(pair(hashes, change.labels[change.reviewed]))] = False
         padding, usual = agreeing | repeats & looks_true, float(self.usual.agreeing.mean())
         allowed = most_by_chance((len(hashes) - padding.sum()) * usual / max(1 - usual, 1e-9))
-        weights = np.where(padding, min(allowed / max(padding.sum(), 1), 1), 1).astype(np.float32)
+        weights = np.where(padding, min(allowed / int(padding.sum() or 1), 1), 1).astype(np.float32)
 
         # Near copies show only if their original was in the sample, so those that show stand for more.
         near = np.sum(agreeing & (lookup(self.hashes, hashes) < 0))
         unsampled = len(change.trusted_row_hashes) / len(self.model.training.rows) - 1
         hidden = max(near - most_by_chance(usual * len(hashes) + 1), 0) * unsampled
         rest = looks_true & ~padding
-        weights[rest] *= max(1 - hidden / max(rest.sum(), 1), 1 / (1 + unsampled))
+        weights[rest] *= max(1 - hidden / int(rest.sum() or 1), 1 / (1 + unsampled))
         return weights
 
 

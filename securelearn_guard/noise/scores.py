@@ -276,7 +276,7 @@ class _Review:
         model = self._new_version()[0]
         trusted = model.left_out.take(np.flatnonzero(~np.isin(model.training.hashes, self.rows.row_hashes)))
         is_doubted = trusted.self_confidence < model.training.class_prior[trusted.labels]
-        return is_informative(model) and binomial(is_doubted.sum(), len(is_doubted)).at_least > 0.5
+        return is_informative(model) and binomial(int(is_doubted.sum()), len(is_doubted)).at_least > 0.5
 
     def _judge_edits(self, rows: Ints) -> tuple[EditNoise, bool]:
         """The untouched rows judge edits, unless a whole region was relabelled and now hangs together."""

@@ -41,7 +41,7 @@ def stratify(labels: Ints, size: int) -> tuple[Ints, Strata]:
     ideal = np.diff(np.searchsorted(weights, weights[-1] * np.cumsum(drawn) / size), prepend=-1)
     # Each stratum holds its draws, and shares the other rows with the rest.
     spare = np.cumsum((ideal - drawn).clip(0))
-    sizes = drawn + np.diff(spare * (rows - size) // max(spare[-1], 1), prepend=0)
+    sizes = drawn + np.diff(spare * (rows - size) // (spare[-1] or 1), prepend=0)
     strata = np.empty(rows, int)
     strata[order] = np.repeat(np.arange(count), sizes)
     return strata, Strata(sizes, drawn)

@@ -56,7 +56,7 @@ def _tiny_classes(context: ChangeContext) -> Iterator[str]:
     now = _distinct_rows(change.row_hashes, change.labels, classes)
     tiny = int(np.sum(np.maximum(before, now)[labels] < MIN_CLASS_ROWS))
     sizes = count_codes(change.trusted_labels, classes)
-    usual = sizes[before <= MIN_CLASS_ROWS].sum() / max(sizes.sum(), 1)
+    usual = sizes[before <= MIN_CLASS_ROWS].sum() / (sizes.sum() or 1)
     if (
         tiny >= MIN_ROWS
         and binomial(tiny, len(labels)).at_least > usual + context.settings.policy.max_class_fdr

@@ -187,7 +187,7 @@ class _Writer:
         """The JSON text of this word in some record, or else of any word in the column."""
         rows = np.flatnonzero(holding(column, (word,)))
         rows = rows if len(rows) else np.flatnonzero(column.codes >= 0)
-        return _value_at(self.records.body(rows[0]), path) if len(rows) else None
+        return _value_at(self.records.body(int(rows[0])), path) if len(rows) else None
 
     def word(self, word: str | None, example: Callable[[str], str | None], old: str | None) -> str:
         if word is None:

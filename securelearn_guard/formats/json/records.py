@@ -128,7 +128,7 @@ def _find_brackets(text: bytes) -> _Brackets:
         kept = levels <= 3
         parts.append((start + places[found[kept]], levels[kept], steps[kept] > 0, lines[kept]))
         depth, in_string, line = depth + int(steps.sum()), bool(inside[-1]), line + len(breaks)
-    brackets = _Brackets(*map(np.concatenate, zip(*parts, strict=True)))
+    brackets = _Brackets(*(np.concatenate(it) for it in zip(*parts, strict=True)))
     is_broken = depth or in_string or (brackets.levels < 1).any()
     if (is_broken or deepest[0] > limits.NESTING.maximum) and (error := _syntax_error(text)):
         raise error
