@@ -166,6 +166,7 @@ class FileResult:
     spot_check: SpotCheckResult | None = None
     reading: Mapping[str, str] = field(default_factory=dict)  # how the file was read, and what was left out
     outputs: Mapping[str, str] = field(default_factory=dict)  # "sanitized", "manifest", "report" -> path
+    policy_from: str | None = None  # the commit whose accepted rows count, if the change's own do not
     signed_off: str | None = None  # the reason given to `accept --change`, if it passes only by that
 
     @property

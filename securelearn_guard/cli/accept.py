@@ -229,7 +229,13 @@ def accepted_file(versions: Versions) -> Iterator[list[Accepted]]:
 
 def _ask_to_commit(versions: Versions) -> None:
     if written := files_to_commit(versions):
-        say(f"Commit it with the data: {shell(['git', 'add', *written])}")
+        ref = versions.request.policy_from
+        how = (
+            f"It has no effect until {ref} has it, so merge it before the data"
+            if ref
+            else "Commit it with the data"
+        )
+        say(f"{how}: {shell(['git', 'add', *written])}")
 
 
 def files_to_commit(versions: Versions) -> list[str]:

@@ -201,7 +201,8 @@ def _texts(review: "Review") -> dict[int, str]:
 
 
 def _remarked(result: FileResult, job: Job) -> FileResult:
-    return replace(result, warnings=(*(Notice("policy", text) for text in job.remarks), *result.warnings))
+    warnings = (*(Notice("policy", text) for text in job.remarks), *result.warnings)
+    return replace(result, warnings=warnings, policy_from=job.policy_from)
 
 
 # The command

@@ -30,6 +30,12 @@ class Accepted:
     kind: str = ROW
     extra: str = "{}"  # any other fields, such as who made the entry and when, as a JSON object
 
+    @property
+    def former_label(self) -> str | None:
+        """The label that a row had, if `apply` corrected it."""
+        was = json.loads(self.extra).get("was")
+        return was if isinstance(was, str) else None
+
     def with_fields(self, **fields: Any) -> Self:
         """With these as its other fields, less those that are None."""
         given = {name: value for name, value in fields.items() if value is not None}

@@ -96,13 +96,23 @@ def summary(result: FileResult) -> list[str]:
         return [question(result) + (f"; doubtful: {positions(flags, result.path, 3)}" if flags else "")]
     if result.needs_sign_off:
         why = "this may well be meant, but the data cannot show it, so a person must say"
-        return [*_other_reasons(result), *_moves(result), why, question(result)]
+        return [*_other_reasons(result), *_moves(result), why, *_approval(result), question(result)]
     sentences = [*_other_reasons(result), *_about_estimate(result)]
     if not result.blames_rows:
         sentences.append(
             "no single row is to blame: undo or correct the change, or sign it off if it is meant"
         )
-    return [*sentences, question(result)]
+    return [*sentences, *_approval(result), question(result)]
+
+
+def _approval(result: FileResult) -> list[str]:
+    """Under `--policy-from`, that `accept` alone changes nothing."""
+    if not result.policy_from:
+        return []
+    return [
+        f"accepted rows and sign-offs are read from {result.policy_from}: a new one has no effect until it "
+        "is merged on its own or, in the Action, approved"
+    ]
 
 
 def question(result: FileResult) -> str:
@@ -337,7 +347,7 @@ def next_steps(result: FileResult, context: Context) -> list[tuple[str, str]]:
         return []
     steps, has_flags = [], bool(result.findings)
     if result.spot_check and result.spot_check.fails:
-        return _verifying(result, context, result.spot_check.rows)
+        return _verifying(result, context, result.spot_check)
     if result.blames_rows:
         if has_flags:
             place = result.findings[0].flags[0].place
@@ -351,13 +361,18 @@ def next_steps(result: FileResult, context: Context) -> list[tuple[str, str]]:
         if "sanitized" not in result.outputs and not result.is_image_folder:
             steps.append(("or write a sanitized copy", command(context, "sanitize", result.path)))
     if result.unrepairable_reasons or not has_flags:
-        steps.append(("if the change is meant, sign it off", sign_off(context, result)))
+        action = "propose a sign-off" if result.policy_from else "sign it off"
+        steps.append((f"if the change is meant, {action}", sign_off(context, result)))
     return steps
 
 
-def _verifying(result: FileResult, context: Context, sampled: int) -> list[tuple[str, str]]:
+def _verifying(result: FileResult, context: Context, found: SpotCheckResult) -> list[tuple[str, str]]:
     """No model could find what a spot check did, so only more verified rows answer it."""
-    wanted = {"verify more rows": ("--top", "200"), "then measure what is left": ("--sample", str(sampled))}
+    false = found.estimated_fdr * (result.reviewed_rows - result.accepted_rows)
+    wanted = {
+        "verify the likeliest to be false": ("--top", str(FEW_ROWS * (1 + int(false // FEW_ROWS)))),
+        "then measure what is left": ("--sample", str(found.rows)),
+    }
     return [
         (purpose, command(context, "suspects", result.path, *rows, "--output", f"{rows[0][2:]}-{SHEET}"))
         for purpose, rows in wanted.items()
@@ -371,7 +386,7 @@ def remedies(result: FileResult, context: Context, place: Place) -> list[tuple[s
     accept_row = _on_row(result, context, "accept", place, "--reason", "row verified")
     accept_all = command(context, "accept", result.path, "--all", "--reason", "rows verified")
     return [
-        ("keep a row you verified", accept_row),
+        (f"{'propose to keep' if result.policy_from else 'keep'} a row you verified", accept_row),
         *([("or all, if you verified them", accept_all)] if len(result.flags) > FEW_ROWS else []),
         _repair(result, context, "repair the other flagged rows"),
     ]

@@ -77,6 +77,7 @@ class Job:
     trusted: tuple[Source, ...] | None = None  # None asks for an audit
     against: str | None = None  # the trusted version's name in reports: "HEAD", "v1.0", "old.csv"
     accepted: frozenset[str] = frozenset()  # digests of the rows that someone has verified
+    former_labels: Mapping[str, str] = field(default_factory=dict)  # by digest, of those that were corrected
     sign_offs: Mapping[str, str] = field(default_factory=dict)  # the digest of a change -> the reason given
     spot_checks: tuple[SpotCheck, ...] = ()
     trusted_settings: Settings | None = None  # how to read `trusted`, if its label had another name
@@ -85,6 +86,7 @@ class Job:
     counterparts: tuple[Counterpart, ...] = ()  # with which it may share no rows
     unpinned: Job | None = None  # if `trusted` is pinned: the latest change by itself, which must pass too
     guessed: bool = False  # nobody named it, so it may turn out not to be training data
+    policy_from: str | None = None  # the commit whose accepted rows count, if the change's own do not
     remarks: tuple[str, ...] = ()  # about the policy, to be shown with the result
 
     @property

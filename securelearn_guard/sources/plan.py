@@ -300,12 +300,14 @@ def build_job(group: FileGroup, versions: Versions, effective: EffectivePolicy) 
         shards=sources.current(_current_files(group, versions), group.pattern, settings),
         settings=settings,
         accepted=frozenset(entry.digest for entry in accepted if entry.kind not in (CHANGE, SPOT_CHECK)),
+        former_labels={it.digest: was for it in accepted if (was := it.former_label) is not None},
         sign_offs={entry.digest: entry.reason or "" for entry in accepted if entry.kind == CHANGE},
         spot_checks=tuple(SpotCheck.of(entry) for entry in accepted if entry.kind == SPOT_CHECK),
         focus=versions.shown(asked[0]) if len(asked) == 1 and len(group.current) > 1 else None,
         held_out=frozenset(map(versions.shown, group.held_out)),
         counterparts=tuple(_counterparts(group, versions, effective)),
         guessed=not group.named,
+        policy_from=effective.source,
         remarks=effective.remarks,
     )
     if audit.is_image_folder:  # it has none of the columns that the policy may name for all data sets

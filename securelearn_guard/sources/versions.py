@@ -289,6 +289,7 @@ class EffectivePolicy:
     accepted: list[Accepted]
     proposed: PolicyFile  # the change's own policy, which under --policy-from is not yet in force
     remarks: tuple[str, ...] = ()
+    source: str | None = None  # the name of the commit that it comes from, unless it is the change's own
 
     @property
     def additions(self) -> tuple[Dataset, ...]:
@@ -359,7 +360,7 @@ def effective_policy(versions: Versions, own: EffectivePolicy) -> EffectivePolic
         "own edits there count once a maintainer other than its author approves the pull request, or once "
         "they are merged on their own"
     )
-    return EffectivePolicy(policy, accepted, own.policy, (remark,) if pending else ())
+    return EffectivePolicy(policy, accepted, own.policy, (remark,) if pending else (), source.name)
 
 
 def _accepted(tree: Stored | Disk, name: str) -> list[Accepted]:

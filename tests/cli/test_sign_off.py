@@ -109,6 +109,20 @@ def test_a_change_cannot_sign_itself_off(repo):
     assert (outcome.code, "cannot approve itself" in outcome.stdout) == (1, True)
 
 
+def test_under_another_commits_policy_the_hint_says_what_makes_a_sign_off_count(repo):
+    def report():
+        return repo.guard("check", "--policy-from", "HEAD", "--emit", "never")
+
+    repo.write(FILE, replace(TRUSTED, labels=np.where(TRUSTED.labels == "ash", "birch", TRUSTED.labels)))
+    hint = report().stdout
+    assert ("no effect until it is merged" in hint, "sign it off" in hint) == (True, False)
+    pasted = repo.guard(*shlex.split(hint.rpartition("securelearn-guard ")[2]))
+    assert ("no effect until HEAD has it" in pasted.stdout, report().code) == (True, 1)
+    repo.git("add", ACCEPTED)
+    repo.git("commit", "-m", "Sign off")
+    assert report().code == 0
+
+
 @pytest.mark.parametrize("args", [(), ("--base", "HEAD")], ids=["by hand", "as the Action suggests"])
 def test_one_entry_covers_a_pinned_base_and_the_latest_change(repo, args):
     repo.git("tag", "v1")
@@ -206,7 +220,7 @@ def test_a_change_that_needs_sign_off_gets_no_copy_and_a_command_that_works(repo
 
 
 @pytest.mark.parametrize(
-    "args", ["--change --all", "--change --line 5", "--all --head HEAD", "--change --head="]
+    "args", ["--change --all", "--change --line 5", "--all --id 0123456789ab", "--change --head="]
 )
 def test_a_bad_choice_records_nothing(repo, args):
     assert repo.guard("accept", FILE, "--reason", "seen", *args.split()).code == 2
