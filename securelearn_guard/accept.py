@@ -37,6 +37,20 @@ def digests(
         yield shard, rows, *digest_rows(table, rows - shard.start, review.job.settings.key)
 
 
+def former_labels(review: Review, indexes: Ints) -> list[str | None]:
+    """For each of these ascending rows, the label that it had before `apply` corrected it, if it did."""
+    stored = ((ROW.fullmatch(digest), was) for digest, was in review.job.former_labels.items())
+    by_values = {Row(*found.groups()).values: was for found, was in stored if found}
+    if not by_values:
+        return [None] * len(indexes)
+    tables = ((shard.table(), rows - shard.start) for shard, rows in _by_shard(review, indexes))
+    return [
+        by_values.get(it)
+        for table, rows in tables
+        for it in _values(table, rows, _view(table, _naming(table)))
+    ]
+
+
 def _relabelled(column: DictColumn, labels: Mapping[int, str]) -> DictColumn:
     spellings = dict.fromkeys([*column.values.to_pylist(), *labels.values()])
     positions, codes = {name: at for at, name in enumerate(spellings)}, column.codes.astype(int)

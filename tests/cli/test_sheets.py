@@ -282,6 +282,17 @@ def test_a_spot_check_fails_later_audits_until_the_noise_that_it_found_is_mended
     assert "by a spot check of 100 rows" in repo.guard("check", "rules.csv", "--no-base").stdout
 
 
+def test_verified_rows_teach_the_ranking_what_no_model_could_see(repo):
+    def mended_by_the_top_250():
+        top = suspects(repo, "--top", 250, "--no-base", file="rules.csv")
+        return sum(it["label"] != it["suggested_label"] == TRUTH.labels[int(it["row"])] for it in top)
+
+    repo.write("rules.csv", CONSISTENT)
+    assert mended_by_the_top_250() < 170
+    apply(repo, spot_check(repo), file="rules.csv")
+    assert mended_by_the_top_250() > 240
+
+
 def test_a_smaller_spot_check_excuses_nothing_and_undoing_one_takes_it_back(repo):
     repo.write("rules.csv", CONSISTENT)
     first = apply(repo, spot_check(repo), file="rules.csv").report["receipt"]
