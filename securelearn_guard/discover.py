@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+from securelearn_guard.encoder_trial import EncoderTrial, try_encoder
 from securelearn_guard.errors import GuardError, NoLabelError
 from securelearn_guard.formats.paths import HELD_OUT, is_json, is_unread_data_file, partition_glob
 from securelearn_guard.pipeline import review
@@ -35,6 +36,12 @@ class Proposal:
     is_guess: bool = False  # its label has no conventional name
     why_not: str = ""
     has_no_label: bool = False  # it was read, and no column can be learnt
+    trial: EncoderTrial | None = None
+
+    @property
+    def encoder(self) -> str | None:
+        """The encoder that was found to help."""
+        return self.trial.model if self.trial and self.trial.helps else None
 
     @property
     def is_held_out(self) -> bool:
@@ -77,26 +84,26 @@ def propose(path: str, versions: Versions, progress: Callable[[str], None]) -> P
     try:
         job = job_for(replace(versions.request, files=(versions.shown(path),), no_base=True))
         try:
-            audit = review(job, None, progress).result
+            audit = review(job, None, progress)
         except NoLabelError as error:
             return _guess(path, job, error.columns, progress)
     except GuardError as error:
         return Proposal(path, why_not=str(error).removeprefix(f"{versions.shown(path)}: "))
-    if audit.judged_rows or job.settings.label:
-        return Proposal(path, audit)
+    if audit.result.judged_rows or job.settings.label:
+        return Proposal(path, audit.result, trial=try_encoder(audit, progress))
     return Proposal(
-        path, why_not=f'too few rows of each class in "{audit.label}" to learn from', has_no_label=True
+        path, why_not=f'too few rows of each class in "{audit.result.label}" to learn from', has_no_label=True
     )
 
 
 def _guess(path: str, job: Job, columns: Sequence[str], progress: Callable[[str], None]) -> Proposal:
     for label in _likeliest(columns):
         try:
-            audit = review(replace(job, settings=replace(job.settings, label=label)), None, progress).result
+            audit = review(replace(job, settings=replace(job.settings, label=label)), None, progress)
         except GuardError:
             continue
-        if _is_learnable(audit):
-            return Proposal(path, audit, is_guess=True)
+        if _is_learnable(audit.result):
+            return Proposal(path, audit.result, is_guess=True, trial=try_encoder(audit, progress))
     return Proposal(path, why_not="no column looks like a class label", has_no_label=True)
 
 

@@ -8,19 +8,22 @@ import click
 from securelearn_guard.cli.console import progress, say, show, wants_colour
 from securelearn_guard.cli.options import DATA_PATH, examples
 from securelearn_guard.config import starters
+from securelearn_guard.config.encoders import EXTRAS
 from securelearn_guard.config.settings import POLICY_FILE
 from securelearn_guard.config.starters import Origin
-from securelearn_guard.errors import InputError, VersionError
+from securelearn_guard.errors import InputError, PolicyError, VersionError
 from securelearn_guard.files import is_outside, write_atomically
 from securelearn_guard.formats.paths import UNREAD_ADVICE, is_json, is_unread_data_file
 from securelearn_guard.report.escape import Lines, shell
 from securelearn_guard.report.wording import rate
+from securelearn_guard.sources.encoder_folder import with_encoder_folder
 from securelearn_guard.sources.job import Request
 from securelearn_guard.sources.scope import Scope
 from securelearn_guard.sources.versions import Versions, enclosing_disk, own_policy
 
 if TYPE_CHECKING:
     from securelearn_guard.discover import Proposal
+    from securelearn_guard.encoder_trial import EncoderTrial
 
 HOOKS_FILE = ".pre-commit-config.yaml"
 WORKFLOW_FILE = ".github/workflows/securelearn-guard.yml"
@@ -56,7 +59,8 @@ def command(
     origin = Origin(repository, rev) if repository and rev else Origin.installed()
     proposals = _survey(files, versions)
     _show(proposals)
-    written = [_write_policy(proposals, versions), _write_hook(origin, versions)]
+    extras = _extras(proposals, versions)
+    written = [_write_policy(proposals, versions), _write_hook(origin, extras, versions)]
     written += [] if no_workflow else [_write_workflow(origin, versions)]
     paths = [versions.shown(path) for path in written if path]
     say("", "Next:", "  pre-commit install -t pre-commit -t pre-merge-commit")
@@ -109,14 +113,41 @@ def _show(proposals: list["Proposal"]) -> None:
         out.add(f"Where a guess is wrong, put it right in {POLICY_FILE}.")
     if any(it.audit and it.audit.verdict == "fail" for it in proposals):
         out.add("Run `check` to see why an audit fails. The hook judges only the rows that a commit changes.")
+    out.table("Pretrained encoders:", [(it.path, _outcome(it.trial)) for it in proposals if it.trial])
     out.table("Left out:", [(it.path, it.why_not) for it in proposals if not it.audit])
     show(str(out).lstrip("\n") + "\n")
+
+
+def _outcome(trial: "EncoderTrial") -> str:
+    if not trial.errors:
+        install = shell(["pip", "install", f"securelearn-guard[{trial.extra}]"])
+        return f"not tried: {trial.failure}" if trial.failure else f"one may help; to try, {install}"
+    before, after = trial.errors
+    model, verdict = trial.model.partition("@")[0], "proposed" if trial.helps else "not needed"
+    return f"{model} is {verdict}: {after:.1%} of a sample is mispredicted with it, and {before:.1%} without"
+
+
+def _extras(proposals: list["Proposal"], versions: Versions) -> list[str]:
+    """Those that the proposed encoders need, and the policy's own. One that cannot be loaded may need any."""
+    from securelearn_guard.features.pretrained import load_encoder
+
+    needed = {it.trial.extra for it in proposals if it.trial and it.encoder}
+    policy = own_policy(versions).policy
+    for settings in (policy.defaults, *(dataset.settings for dataset in policy.datasets)):
+        if name := with_encoder_folder(settings, versions).encoder:
+            try:
+                needed.add(load_encoder(name).extra)
+            except PolicyError:
+                needed.update(EXTRAS)
+    return [extra for extra in EXTRAS if extra in needed]
 
 
 def _write_policy(proposals: list["Proposal"], versions: Versions) -> str | None:
     scope = Scope(own_policy(versions).policy)
     entries: list[dict[str, Any]] = [
-        {"path": it.path, "label": it.audit.label, **({"holdout": True} if it.is_held_out else {})}
+        {"path": it.path, "label": it.audit.label}
+        | ({"holdout": True} if it.is_held_out else {})
+        | ({"encoder": it.encoder} if it.encoder else {})
         for it in proposals
         if it.audit and not scope.owner(it.path)
     ]
@@ -124,17 +155,22 @@ def _write_policy(proposals: list["Proposal"], versions: Versions) -> str | None
         return POLICY_FILE
     if entries:
         say("To check the others, add under `datasets`:", *starters.dataset_entries(entries).splitlines())
+    for it in proposals:
+        if it.encoder and scope.owner(it.path):
+            say(f"To use the encoder, add to the entry of {it.path}:", f"    encoder: {it.encoder}")
     return None
 
 
-def _write_hook(origin: Origin | None, versions: Versions) -> str | None:
-    entry, name = starters.hook_entry(origin), versions.shown(HOOKS_FILE)
+def _write_hook(origin: Origin | None, extras: list[str], versions: Versions) -> str | None:
+    entry, name = starters.hook_entry(origin, extras), versions.shown(HOOKS_FILE)
     before = (versions.disk.read(HOOKS_FILE) or b"").decode(errors="surrogateescape")
     after = starters.with_hook(before or starters.NEW_HOOKS_FILE, entry)
     if after is None:
         say(f"Kept {name}; add the hook to it yourself:", *str(starters.with_hook("", entry)).splitlines())
     elif after == before:
         say(f"Kept {name}")
+        if starters.lacks_extras(before, extras):
+            say(f'  For the encoder, give the hook `additional_dependencies: [".[{",".join(extras)}]"]`')
     else:
         write_atomically(versions.disk.root / HOOKS_FILE, after.encode(errors="surrogateescape"))
         say(f"Added the hook to {name}")

@@ -53,10 +53,12 @@ def dataset_entries(datasets: Sequence[Mapping[str, Any]]) -> str:
     return indent(_dump(list(datasets)), "  ")
 
 
-def hook_entry(origin: Origin | None) -> dict[str, Any]:
+def hook_entry(origin: Origin | None, extras: Sequence[str] = ()) -> dict[str, Any]:
     """With no address to give pre-commit, the hook runs the command that is installed."""
     if origin:
-        return {"repo": origin.url, "rev": origin.rev, "hooks": [{"id": HOOK}]}
+        # pre-commit runs pip in its clone of this tool.
+        more = {"additional_dependencies": [f".[{','.join(extras)}]"]} if extras else {}
+        return {"repo": origin.url, "rev": origin.rev, "hooks": [{"id": HOOK, **more}]}
     hook = {
         "id": HOOK,
         "name": HOOK,
@@ -84,6 +86,13 @@ def with_hook(config: str, entry: dict[str, Any]) -> str | None:
         return after if yaml.safe_load(after) == {**before, "repos": [*repos, entry]} else None
     except (yaml.YAMLError, AttributeError, KeyError, TypeError):
         return None
+
+
+def lacks_extras(config: str, extras: Sequence[str]) -> bool:
+    """Whether pre-commit, with this configuration, installs our hook without one of the extras."""
+    hooks = (hook for repo in yaml.safe_load(config)["repos"] for hook in repo["hooks"] if hook["id"] == HOOK)
+    added = [str(hook.get("additional_dependencies")) for hook in hooks if hook.get("language") != "system"]
+    return any(extra not in listed for listed in added for extra in extras)
 
 
 def _with_item(config: str, item: str) -> str:

@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib import metadata
+from typing import Any
 
 import numpy as np
 
-from securelearn_guard.arrays import Floats
+from securelearn_guard.arrays import Array, Floats
 from securelearn_guard.arrow import from_numpy
 from securelearn_guard.cache import Cache, content_key
 from securelearn_guard.config.encoders import EXTRAS, Extra
@@ -21,7 +22,6 @@ from securelearn_guard.features import pretrained_models as models
 from securelearn_guard.features.pretrained_files import ModelFolder, find_model
 from securelearn_guard.formats.table import DictColumn, Features
 from securelearn_guard.progress import report_step
-from securelearn_guard.threads import in_parallel
 
 _RUNTIME = ("huggingface_hub", "onnx", "onnxruntime", "safetensors")
 PACKAGES: dict[Extra, tuple[str, ...]] = {"text": (*_RUNTIME, "tokenizers"), "images": (*_RUNTIME, "pillow")}
@@ -45,9 +45,12 @@ def load_encoder(name: str) -> PretrainedEncoder:
     extra: Extra = "images" if models.is_for_images(files) else "text"
     versions = _versions(name, PACKAGES[extra], extra)
     del versions["huggingface_hub"]
-    recipe = (models.ImageRecipe if extra == "images" else models.TextRecipe).of(files)
+    try:
+        recipe = (models.ImageRecipe if extra == "images" else models.TextRecipe).of(files)
+        contents = [files.fingerprint(file) for file in recipe.files]
+    except (OSError, LookupError, TypeError, ValueError) as error:
+        raise files.error(f"its files cannot be read: {type(error).__name__}: {error}") from error
     processor = platform.machine(), np.show_config("dicts").get("SIMD Extensions")  # rounding follows it
-    contents = [files.fingerprint(file) for file in recipe.files]
     identity = json.dumps([_METHOD, contents, repr(recipe), versions, processor])
     return PretrainedEncoder(extra, files, recipe, content_key(identity.encode()))
 
@@ -104,7 +107,7 @@ class PretrainedEncoder:
         vectors = self._embed([""] * (len(codes) - len(known)) + known or [""], str.encode)
         return vectors[places] * (texts.codes >= 0)[:, None]
 
-    def _embed(self, items: models.Items, content: Callable[..., bytes]) -> Floats:
+    def _embed(self, items: list[str] | Array, content: Callable[..., bytes]) -> Floats:
         keys = [content_key(self.identity, content(item)) for item in items]
         with _LOCK:  # two threads may want the same rows, and one model already fills the cores
             if len(_REMEMBERED) > _MAX_REMEMBERED:
@@ -113,6 +116,7 @@ class PretrainedEncoder:
             if wanted:
                 _REMEMBERED.update(_CACHE.get(list(wanted)))
             fresh = [key for key in wanted if key not in _REMEMBERED]
+            fresh.sort(key=lambda key: -len(wanted[key]))  # texts of like length make fuller batches
             for start in range(0, len(fresh), _STEP_ITEMS):
                 report_step(f"encoding {self.extra}: {start:,} of {len(fresh):,}")
                 some = fresh[start : start + _STEP_ITEMS]
@@ -124,10 +128,9 @@ class PretrainedEncoder:
             stored = b"".join([_REMEMBERED[key] for key in keys])
         return np.frombuffer(stored, _STORED).reshape(len(keys), -1).astype(np.float32)
 
-    def _compute(self, items: models.Items) -> list[bytes]:
-        """One item at a time: in a batch, all would share the scale by which values become 8 bits."""
+    def _compute(self, items: list[Any]) -> list[bytes]:
         try:
-            vectors = np.stack(in_parallel(_model(self), items)).astype(np.float64)
+            vectors = _model(self)(items).astype(np.float64)
         except (GuardError, MemoryError):
             raise
         except Exception as error:  # the libraries raise their own kinds, and plain `Exception`
