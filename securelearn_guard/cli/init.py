@@ -8,7 +8,7 @@ import click
 from securelearn_guard.cli.console import progress, say, show, wants_colour
 from securelearn_guard.cli.options import DATA_PATH, examples
 from securelearn_guard.config import starters
-from securelearn_guard.config.encoders import EXTRAS
+from securelearn_guard.config.encoders import EXTRAS, INTERPRETER, hook_advice, install_advice
 from securelearn_guard.config.settings import POLICY_FILE
 from securelearn_guard.config.starters import Origin
 from securelearn_guard.errors import InputError, PolicyError, VersionError
@@ -120,8 +120,9 @@ def _show(proposals: list["Proposal"]) -> None:
 
 def _outcome(trial: "EncoderTrial") -> str:
     if not trial.errors:
-        install = shell(["pip", "install", f"securelearn-guard[{trial.extra}]"])
-        return f"not tried: {trial.failure}" if trial.failure else f"one may help; to try, {install}"
+        if trial.failure:
+            return f"not tried: {trial.failure}"
+        return f"one may help, but is not installed; {install_advice([trial.extra])}"
     before, after = trial.errors
     model, verdict = trial.model.partition("@")[0], "proposed" if trial.helps else "not needed"
     return f"{model} is {verdict}: {after:.1%} of a sample is mispredicted with it, and {before:.1%} without"
@@ -170,10 +171,12 @@ def _write_hook(origin: Origin | None, extras: list[str], versions: Versions) ->
     elif after == before:
         say(f"Kept {name}")
         if starters.lacks_extras(before, extras):
-            say(f'  For the encoder, give the hook `additional_dependencies: [".[{",".join(extras)}]"]`')
+            say(f"  For the encoder, {hook_advice(extras)}")
     else:
         write_atomically(versions.disk.root / HOOKS_FILE, after.encode(errors="surrogateescape"))
         say(f"Added the hook to {name}")
+        if origin and extras:
+            say(f"  For the encoder it runs on {INTERPRETER}, which all who commit must have")
         return HOOKS_FILE
     return None
 

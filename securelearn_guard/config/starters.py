@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import yaml
 
+from securelearn_guard.config.encoders import INTERPRETER, requirement
 from securelearn_guard.config.schema import VERSION
 from securelearn_guard.config.settings import Policy
 
@@ -56,8 +57,8 @@ def dataset_entries(datasets: Sequence[Mapping[str, Any]]) -> str:
 def hook_entry(origin: Origin | None, extras: Sequence[str] = ()) -> dict[str, Any]:
     """With no address to give pre-commit, the hook runs the command that is installed."""
     if origin:
-        # pre-commit runs pip in its clone of this tool.
-        more = {"additional_dependencies": [f".[{','.join(extras)}]"]} if extras else {}
+        needs = {"language_version": INTERPRETER, "additional_dependencies": [requirement(extras)]}
+        more = needs if extras else {}
         return {"repo": origin.url, "rev": origin.rev, "hooks": [{"id": HOOK, **more}]}
     hook = {
         "id": HOOK,

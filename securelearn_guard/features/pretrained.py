@@ -16,7 +16,7 @@ import numpy as np
 from securelearn_guard.arrays import Array, Floats
 from securelearn_guard.arrow import from_numpy
 from securelearn_guard.cache import Cache, content_key
-from securelearn_guard.config.encoders import EXTRAS, Extra
+from securelearn_guard.config.encoders import EXTRAS, Extra, hook_advice, install_advice
 from securelearn_guard.errors import GuardError, PolicyError
 from securelearn_guard.features import pretrained_models as models
 from securelearn_guard.features.pretrained_files import ModelFolder, find_model
@@ -40,10 +40,10 @@ def load_encoder(name: str) -> PretrainedEncoder:
 
     Its files are downloaded if need be. The weights are loaded only for an embedding that is not cached.
     """
-    _versions(name, _RUNTIME, ",".join(EXTRAS))
+    _versions(name, _RUNTIME, EXTRAS)
     files = find_model(name)
     extra: Extra = "images" if models.is_for_images(files) else "text"
-    versions = _versions(name, PACKAGES[extra], extra)
+    versions = _versions(name, PACKAGES[extra], [extra])
     del versions["huggingface_hub"]
     try:
         recipe = (models.ImageRecipe if extra == "images" else models.TextRecipe).of(files)
@@ -57,18 +57,18 @@ def load_encoder(name: str) -> PretrainedEncoder:
 
 def is_installed(extra: Extra) -> bool:
     try:
-        return bool(_versions("", PACKAGES[extra], extra))
+        return bool(_versions("", PACKAGES[extra], [extra]))
     except PolicyError:
         return False
 
 
-def _versions(name: str, packages: Sequence[str], extra: str) -> dict[str, str]:
+def _versions(name: str, packages: Sequence[str], extras: Sequence[str]) -> dict[str, str]:
     try:
         return {package: metadata.version(package) for package in packages}
     except metadata.PackageNotFoundError as error:
         raise PolicyError(
-            f"encoder {name} needs {error.name}; run `pip install 'securelearn-guard[{extra}]'` or, under "
-            f'pre-commit, give the hook `additional_dependencies: [".[{extra}]"]`'
+            f"encoder {name} needs {error.name}; {install_advice(extras)}. "
+            f"Under pre-commit, {hook_advice(extras)}"
         ) from error
 
 

@@ -17,6 +17,7 @@ from securelearn_guard.errors import PolicyError
 from securelearn_guard.progress import report_step
 
 _COMMIT = re.compile("[0-9a-f]{40}")
+_MAX_WAIT_SECONDS = 86_400  # a setting that stands for "no limit" overflows in the client's HTTP library
 
 
 @dataclass(frozen=True)
@@ -113,10 +114,11 @@ def find_model(name: str) -> ModelFolder:
 @contextmanager
 def _hub(name: str, failure: str) -> Iterator[Any]:
     """The hub's client, with its errors as ours."""
-    from huggingface_hub import HfApi
+    from huggingface_hub import HfApi, constants
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     model = name.partition("@")[0]
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _MAX_WAIT_SECONDS)
     report_step(f"downloading {model}")
     try:
         with disable_progress_bars():

@@ -127,9 +127,7 @@ class TextRecipe:
 
         cut = {"max_length": self.max_tokens, "direction": "Right", "strategy": "LongestFirst", "stride": 0}
         spec = json.dumps(files.settings("tokenizer.json") | {"padding": None, "truncation": cut})
-        tokenizer: Any = Tokenizer.from_str(spec)
-        if hasattr(tokenizer, "compile"):  # from 1.0 on; `transformers` holds many environments below that
-            tokenizer = tokenizer.compile()
+        tokenizer = Tokenizer.from_str(spec).compile()
         network = _Network(files, self.weights)
 
         def run(batch: list[list[int]]) -> Floats:

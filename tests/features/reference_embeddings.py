@@ -9,10 +9,14 @@ from pathlib import Path
 import numpy as np
 
 FILE = Path(__file__).with_name("pytorch-embeddings.json")
-TEXTS = ["My card still has not arrived.", "Où est la gare ? 车站在哪里", "A long film, and a dull one. " * 40]
+TEXTS = [
+    "My card still has not arrived.",
+    "Où est la gare ? 车站在哪里",
+    "A long film, and a dull one. " * 40,
+]
 TEXT_MODELS = {
     "Xenova/all-MiniLM-L6-v2": "sentence-transformers/all-MiniLM-L6-v2",
-    "sentence-transformers/all-MiniLM-L6-v2": "sentence-transformers/all-MiniLM-L6-v2",
+    "intfloat/e5-small-v2": "intfloat/e5-small-v2",
 }
 IMAGE_SIDES = {"timm/resnet18.a1_in1k": 128, "facebook/dinov2-small": 224}
 

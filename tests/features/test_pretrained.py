@@ -6,6 +6,7 @@ import random
 import shutil
 from importlib import metadata
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -194,5 +195,13 @@ def test_models_that_a_commit_brought_are_refused(repo, monkeypatch):
 def test_a_missing_package_is_named_with_its_extra(models, monkeypatch):
     name, version = models(MINILM), metadata.version
     monkeypatch.setattr(metadata, "version", lambda it: version("absent" if it == "tokenizers" else it))
-    with pytest.raises(PolicyError, match=r"pip install 'securelearn-guard\[text\]'"):
+    with pytest.raises(PolicyError, match=r"needs absent; run `pip install '\.\[text\]'`"):
         load_encoder(name)
+
+
+def test_a_python_that_is_too_new_is_told_which_to_use(monkeypatch):
+    version = metadata.version
+    monkeypatch.setattr(metadata, "version", lambda it: version("absent" if it == "onnxruntime" else it))
+    monkeypatch.setattr("securelearn_guard.config.encoders.sys", SimpleNamespace(version_info=(3, 15, 0)))
+    with pytest.raises(PolicyError, match=r"3\.15, so use `python3\.14 -m venv`.*version: python3\.14"):
+        load_encoder(MINILM)
