@@ -41,7 +41,7 @@ def build(architecture: str, config: Config, file: Path, side: int) -> tuple[byt
 
 
 def _plain_name(name: str, architecture: str) -> str:
-    """A checkpoint with a head keeps the rest under the architecture's name. Early BERTs say gamma and beta."""
+    """With a head, the rest is kept under the architecture's name. Early BERTs say gamma and beta."""
     return name.removeprefix(f"{architecture}.").replace(".gamma", ".weight").replace(".beta", ".bias")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 FILE = Path(__file__).with_name("pytorch-embeddings.json")
 TEXTS = [
-    "My card still has not arrived.",
+    "My card has not arrived.",
     "Où est la gare ? 车站在哪里",
     "A long film, and a dull one. " * 40,
 ]
