@@ -17,6 +17,7 @@ from securelearn_guard.diff.hashing import pair
 from securelearn_guard.diff.row_ids import row_ids
 from securelearn_guard.diff.shards import Version
 from securelearn_guard.explain.contrast import contrast
+from securelearn_guard.formats.tags import TagSets
 from securelearn_guard.learn.reference import ReferenceModel
 from securelearn_guard.result import ChangeCounts, Evidence, FileResult, Finding, Flag, Notice, Place
 from securelearn_guard.review import Review
@@ -70,6 +71,8 @@ class Judgement:
 def finish(job: Job, comparison: Comparison, first: Judgement, deciding: Judgement, accepted: Mask) -> Review:
     """Reports and repair go by the view of `first`, and the verdict by that of `deciding`."""
     main, decision = first.view, _in_current_rows(deciding, first.view.change)
+    if main.change.task == "multilabel":  # each view may suggest sets that no row has
+        main = replace(main, change=replace(main.change, classes=deciding.view.change.classes))
     return Review(
         job=job,
         result=_result(job, comparison, main, decision, _contrasts(deciding), accepted),
@@ -142,7 +145,6 @@ def _result(
     job: Job, comparison: Comparison, main: DiffView, decision: Decision, contrasts: Contrasts, accepted: Mask
 ) -> FileResult:
     change, readings = main.change, [shard.reading for shard in comparison.current_index.shards]
-    counts = count_codes(change.labels, len(change.classes)).tolist()
     notes = dict.fromkeys([*comparison.notes, *(note for reading in readings for note in reading.notes)])
     is_replaced = len(change.removed) == len(change.trusted_labels) > 0
     if is_replaced and decision.reasons and decision.estimate.fdr > 0.5:
@@ -158,7 +160,7 @@ def _result(
         reviewed_rows=len(change.reviewed),
         judged_rows=decision.judged,
         accepted_rows=int(np.count_nonzero(accepted)),
-        classes={name: count for name, count in zip(change.classes, counts, strict=True) if count},
+        classes=_count_classes(change),
         change=_count_changes(change),
         estimate=decision.estimate,
         reasons=decision.reasons,
@@ -167,6 +169,16 @@ def _result(
         sources=decision.sources,
         reading=_describe(comparison),
     )
+
+
+def _count_classes(change: Change) -> dict[str, int]:
+    """The rows of each class, or with each tag. Numbers have neither."""
+    if change.task == "regression":
+        return {}
+    names, counts = change.classes, count_codes(change.labels, len(change.classes))
+    if change.task == "multilabel":
+        names, counts = (sets := TagSets.of(names)).names, sets.counts(counts)
+    return {name: count for name, count in zip(names, counts.tolist(), strict=True) if count}
 
 
 def _describe(comparison: Comparison) -> dict[str, str]:
@@ -213,7 +225,8 @@ def _count_changes(change: Change) -> ChangeCounts:
     if change.audit:
         return ChangeCounts()
     edited = change.origins >= 0
-    moves = count_moves(change.trusted_labels[change.origins[edited]], change.labels[change.reviewed[edited]])
+    moved = edited & (change.task != "regression")
+    moves = count_moves(change.trusted_labels[change.origins[moved]], change.labels[change.reviewed[moved]])
     return ChangeCounts(
         added=int(np.count_nonzero(~edited)),
         edited=int(np.count_nonzero(edited)),

@@ -20,13 +20,14 @@ from securelearn_guard.diff.giveaways import find_giveaways, without
 from securelearn_guard.diff.hashing import choose, lookup
 from securelearn_guard.diff.shards import Shard
 from securelearn_guard.diff.splits import Splits
-from securelearn_guard.errors import InputError, NoLabelError
+from securelearn_guard.errors import InputError, NoLabelError, PolicyError
 from securelearn_guard.findings import Judgement, finish
 from securelearn_guard.formats.table import Features
-from securelearn_guard.learn.reference import MIN_CLASS_ROWS, TooFewRows, learnability
+from securelearn_guard.learn.reference import MIN_CLASS_ROWS, ReferenceModel, TooFewRows, learnability
 from securelearn_guard.noise.estimate import estimate_false_labels
 from securelearn_guard.noise.paper import KnnScorer
 from securelearn_guard.noise.scores import CalibratedScorer, LabelScorer, LabelScores
+from securelearn_guard.noise.targets import IndicatorModel, TargetScorer
 from securelearn_guard.phrases import not_found, quoted
 from securelearn_guard.result import GIVEAWAY, LEAKAGE, Notice
 from securelearn_guard.review import Review
@@ -43,11 +44,17 @@ Progress = Callable[[str], None]
 SAMPLE_LIMITS = {"calibrated": (6_000, 12_000_000), "paper": (100_000, 60_000_000)}
 MIN_SAMPLE_ROWS = 2_000
 ONE_VIEW = (GIVEAWAY, LEAKAGE)  # rules whose warnings hold though only one view of a change gives them
+MAX_NUMBER_ROWS = 16_000  # a number goes on gaining from more rows, long after a class has stopped
 
 
 def review(job: Job, scheduler: str | None = None, progress: Progress | None = None) -> Review:
     """Check one data set against its trusted version or, if it has none, audit it."""
     say, settings = progress or (lambda _: None), job.settings
+
+    if settings.task != "classification" and (settings.method == "paper" or settings.policy.max_model_fdr):
+        raise PolicyError(
+            f"the method paper and max_model_fdr are for classes, and the task is {settings.task}"
+        )
 
     # 1. Read both versions, and work out which rows, columns and classes changed.
     say(f"reading {job.path}")
@@ -130,13 +137,16 @@ def _judge(
     # b. Fit each rule that the policy has not turned off.
     rules: dict[str, FittedRule] = {}
     for rule in rules_in_force(settings.policy.rules):
-        if settings.policy.level(rule.id) != "off" and (given := context if rule.needs_rows else whole):
+        module, given = rule.module_for(settings.task), context if rule.needs_rows else whole
+        if settings.policy.level(rule.id) != "off" and module and given:
             with serial_blas():
-                rules[rule.id] = import_module(rule.module_name).fit(given)
+                rules[rule.id] = import_module(module).fit(given)
 
     # c. Score every row under review, and try each rule's patterns on it, a shard and a chunk at a time.
     say(f"judging {len(change.reviewed):,} rows")
     scores, matches = _score_all(view, scorer, [each for rule in rules.values() for each in rule.patterns])
+    if isinstance(scorer, TargetScorer):
+        view = replace(view, change=(change := scorer.with_suggestions(change, scores)))
 
     # d. Estimate the share of false labels, and apply the policy.
     false_labels = estimate_false_labels(scorer, scores, change, accepted, settings.policy)
@@ -219,8 +229,12 @@ def _change_context(comparison: Comparison, settings: Settings, audits: Audits |
         return ChangeContext(
             settings, change, comparison.schema, None, int(np.sum(change.trusted_labels >= 0))
         )
-    found = (learnability(it.model) if it and it.model else 0.0 for it in (audits.current, audits.trusted))
+    found = (_learnability(it.model) if it and it.model else 0.0 for it in (audits.current, audits.trusted))
     return ChangeContext(settings, change, comparison.schema, Learnability(*found), audits.trusted_labelled)
+
+
+def _learnability(model: ReferenceModel) -> float:
+    return model.learnability() if isinstance(model, IndicatorModel) else learnability(model)
 
 
 def _draw_sample(view: DiffView, settings: Settings) -> Drawn:
@@ -230,17 +244,23 @@ def _draw_sample(view: DiffView, settings: Settings) -> Drawn:
         nothing = Rows(Features(np.empty((0, 0)), ()), change.labels[:0], change.row_hashes[:0])
         return Sample(None, nothing), reviewed, (reviewed, reviewed)
     rows, cells = SAMPLE_LIMITS[settings.method]
+    rows = MAX_NUMBER_ROWS if change.task == "regression" else rows
     size = max(min(rows, cells // max(len(view.current.views[0].names), 1)), MIN_SAMPLE_ROWS)
-    chosen = choose(change.row_hashes[reviewed], change.labels[reviewed], size)
+    chosen = choose(change.row_hashes[reviewed], _strata(change.labels[reviewed], change), size)
     trusted, trusted_rows = None, chosen[:0]
     if view.trusted and view.training_labels is not None and len(chosen):
         labels = (
             view.training_labels if settings.method == "paper" else _undisputed(view.training_labels, change)
         )
-        trusted_rows = choose(change.trusted_row_hashes, labels, size)
+        trusted_rows = choose(change.trusted_row_hashes, _strata(labels, change), size)
         trusted = view.trusted.rows(trusted_rows) if len(trusted_rows) else None
     sample = Sample(trusted, view.current.rows(reviewed[chosen]))
     return sample, change.old_labels[chosen], (trusted_rows, reviewed[chosen])
+
+
+def _strata(labels: Ints, change: Change) -> Ints:
+    """The classes of which a sample must hold some rows. Numbers and sets of tags are all one."""
+    return labels if change.task == "classification" else labels.clip(max=0)
 
 
 def _undisputed(labels: Ints, change: Change) -> Ints:
@@ -251,11 +271,15 @@ def _undisputed(labels: Ints, change: Change) -> Ints:
     replaced = change.origins[(change.old_labels >= 0) & (change.labels[change.reviewed] >= 0)]
     without = labels.copy()
     without[replaced] = -1
-    before, left = (count_codes(each, len(change.classes)) for each in (labels, without))
-    return np.where((left < np.maximum(MIN_CLASS_ROWS, before / 10))[labels], labels, without)
+    before, left = (count_codes(_strata(each, change), len(change.classes)) for each in (labels, without))
+    return np.where(
+        (left < np.maximum(MIN_CLASS_ROWS, before / 10))[_strata(labels, change)], labels, without
+    )
 
 
 def _fit_scorer(sample: Sample, old_labels: Ints, change: Change, settings: Settings) -> LabelScorer:
+    if change.task != "classification":
+        return TargetScorer.fit(sample, old_labels, change)
     if settings.method == "paper":
         return KnnScorer.fit(sample, len(change.classes), settings.knn)
     return CalibratedScorer.fit(sample, old_labels, change, settings)
@@ -267,6 +291,9 @@ def _rule_context(
     context = RuleContext(
         settings, change, scorer.score(sample.reviewed, old_labels), old_labels, None, scorer.model
     )
+    if isinstance(scorer, TargetScorer):
+        trusted = sample.trusted if scorer.has_trusted_rows else None
+        return replace(context, trusted=trusted, lies_apart=scorer.lies_apart, targets=scorer)
     if not isinstance(scorer, CalibratedScorer):
         return context
     return replace(
@@ -312,4 +339,5 @@ def _score_shard(
         ]
 
     # A row takes a cell for each column, and one for each class and base learner.
-    return in_chunks(score, len(rows), max(len(shard.view.names), 4 * len(scorer.model.training.learnt)))
+    outputs = scorer.outputs if isinstance(scorer, TargetScorer) else len(scorer.model.training.learnt)
+    return in_chunks(score, len(rows), max(len(shard.view.names), 4 * outputs))

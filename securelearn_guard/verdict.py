@@ -82,7 +82,7 @@ def decide(
                 breaches += [Notice(id, groups[-1].summary)] if pattern.always_fails else []
         breaches += [replace(breach, rule=id) for breach in rule.breaches]
         matched = unflagged - int(is_free.sum())
-        outcome = Outcome(scores, false_labels, sources, accepted, is_free.copy(), matched)
+        outcome = Outcome(change, scores, false_labels, sources, accepted, is_free.copy(), matched)
         for each in rule.conclude(outcome) if rule.conclude else ():
             if isinstance(each, Notice):
                 breaches.append(replace(each, rule=id))

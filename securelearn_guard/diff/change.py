@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from securelearn_guard.arrays import Hashes, Ints
+from securelearn_guard.config.settings import Task
 from securelearn_guard.formats.table import DictColumn, Features
 
 
@@ -43,6 +44,7 @@ class Change:
     reviewed: Ints  # the current rows under review, ascending
     origins: Ints  # for each of `reviewed`, the trusted row that it is an edit of; -1 if it was added
     removed: Ints  # the trusted rows that are gone, not counting edited ones
+    task: Task = "classification"  # for any other, each distinct number or set of tags is one of `classes`
     recomputed: bool = False  # the trusted rows were given their current features, in place of their own
     sources: DictColumn | None = None  # who supplied each current row, if the policy names a `source`
     giveaways: tuple[str, ...] = ()  # the columns that restate the label
@@ -88,5 +90,6 @@ class Schema:
     unread_rows: Mapping[str, int] = field(
         default_factory=dict
     )  # that the change adds to arrays of `Reading.unread`
+    label_rewrite: str = ""  # what was done to every number, or to the names of tags
     renumbered: bool = False  # `renamed_classes` are whole numbers that kept their order
     respelt_classes: Mapping[str, str] = field(default_factory=dict)  # new spelling -> the trusted name

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, repeat
 
 import numpy as np
 
@@ -28,11 +28,15 @@ class Classes:
     trusted: Mapping[str, int]
     renames: Mapping[str, str]  # trusted name -> current name
     respellings: Mapping[str, str]  # a new spelling -> the trusted name that it is taken for
+    rewrite: str = ""  # as `Schema.label_rewrite`
 
 
 def encode_labels(codes: Mapping[str, int], spellings: Sequence[str]) -> Ints:
     """The class of each spelling, and then -1, which is where the code of a missing label points."""
-    return np.array([*(codes.get(normalize_label(each), -1) for each in spellings), -1], np.int32)
+    found = np.array([*map(codes.get, spellings, repeat(-1)), -1], np.int32)
+    for at in np.flatnonzero(found[:-1] < 0).tolist():  # numbers, which may be as many as the rows, skip this
+        found[at] = codes.get(normalize_label(spellings[at]), -1)
+    return found
 
 
 def find_classes(

@@ -12,7 +12,7 @@ import numpy as np
 
 from securelearn_guard.arrays import Hashes, Ints
 from securelearn_guard.diff.change import Change, Rows, Schema
-from securelearn_guard.diff.classes import find_classes, keeps_order
+from securelearn_guard.diff.classes import keeps_order
 from securelearn_guard.diff.matching import Match, match
 from securelearn_guard.diff.shards import (
     AlignedVersion,
@@ -24,7 +24,9 @@ from securelearn_guard.diff.shards import (
     open_files,
     open_trusted,
     share_unchanged,
+    task_of,
 )
+from securelearn_guard.diff.targets import find_targets
 from securelearn_guard.diff.view import View, align
 from securelearn_guard.errors import InputError, NoLabelError
 from securelearn_guard.phrases import counted, first_of, quoted
@@ -81,7 +83,7 @@ def compare(job: Job, run: Runner) -> Comparison:
 def _compare(job: Job, run: Runner) -> Comparison:
     if not job.trusted:
         return _audit(open_files(job.shards, job.settings), run)
-    settings = job.trusted_settings or job.settings
+    settings = replace(job.trusted_settings or job.settings, task=job.settings.task)
     open_version = partial(open_trusted, job.trusted, settings)
     if not job.shards:
         return _deletion(open_version(), run)
@@ -143,7 +145,9 @@ def _review(job: Job, trusted: list[File], run: Runner) -> Comparison:
 
 
 def _share_classes_or_rows(found: Match) -> bool:
-    if {*found.classes.current.values()} & {*found.classes.trusted.values()}:
+    if found.current_index.task == "regression" or {*found.classes.current.values()} & {
+        *found.classes.trusted.values()
+    }:
         return True
     labelled = np.count_nonzero(found.trusted.labels[found.origins.pairs.taken] >= 0)
     return bool(2 * labelled >= min(len(found.current.labels), len(found.trusted.labels)))
@@ -151,7 +155,7 @@ def _share_classes_or_rows(found: Match) -> bool:
 
 def _audit(files: list[File], run: Runner, cause: str | None = None, view: View | None = None) -> Comparison:
     index = index_version(files, view or View.of(files[0].table()), run)
-    classes = find_classes(index.spellings, Counter())
+    classes = find_targets(index.task, index.spellings, Counter())
     views = [_audit_view(classes.names, index.aligned(classes.current, run))]
     notes = (f"every row was audited, as the trusted version is no guide: {cause}",) if cause else ()
     return Comparison(index, views, Schema(index.spellings), notes)
@@ -159,7 +163,7 @@ def _audit(files: list[File], run: Runner, cause: str | None = None, view: View 
 
 def _deletion(trusted: list[File], run: Runner) -> Comparison:
     index = index_version(trusted, View(), run)
-    classes = find_classes(Counter(), index.spellings)
+    classes = find_targets(index.task, Counter(), index.spellings)
     nothing, before = NO_FILES.aligned({}, run), index.aligned(classes.trusted, run)
     view = _view(classes.names, nothing, before, NO_ROWS, NO_ROWS, np.arange(len(before.labels)))
     return Comparison(NO_FILES, [view], Schema({}))
@@ -178,6 +182,7 @@ def _schema(found: Match) -> Schema:
         rewritten=found.origins.rewritten,
         recomputed=found.origins.recomputed,
         unread_rows=_unread(found.current_index) - _unread(found.trusted_index),
+        label_rewrite=classes.rewrite,
         renumbered=keeps_order(classes.renames),
         respelt_classes=classes.respellings,
     )
@@ -228,6 +233,7 @@ def _view(
         reviewed=reviewed,
         origins=origins,
         removed=removed,
+        task=task_of(trusted.files),
         sources=current.sources,
     )
     return DiffView(change, current, trusted.version, trusted.labels)
@@ -242,7 +248,7 @@ def _audit_view(classes: tuple[str, ...], current: AlignedVersion, rows: Ints | 
 
 
 def _whole_view(index: VersionIndex, run: Runner) -> DiffView:
-    classes = find_classes(index.spellings, Counter())
+    classes = find_targets(index.task, index.spellings, Counter())
     return _audit_view(classes.names, index.aligned(classes.current, run).viewed(index.columns))
 
 

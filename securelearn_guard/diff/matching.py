@@ -41,6 +41,7 @@ from securelearn_guard.diff.shards import (
     VersionIndex,
     index_version,
 )
+from securelearn_guard.diff.targets import find_rewrite, find_targets
 from securelearn_guard.diff.view import Alignment
 from securelearn_guard.runner import Runner
 
@@ -89,10 +90,13 @@ def match(current: list[File], trusted: list[File], alignment: Alignment, run: R
                 origins = RewriteMatcher(alignment, pairs, ids, identities, *selections).origins()
         return Match(alignment, index, trusted_index, classes, after, before, origins)
 
-    found = match_as(find_classes(index.spellings, trusted_index.spellings))
+    found = match_as(find_targets(index.task, index.spellings, trusted_index.spellings))
     labels, trusted_labels = found.current.labels, found.trusted.labels
     origins = found.origins.pairs.origins
-    if renames := find_renames(
+    if index.task != "classification":
+        if rewrite := find_rewrite(index.task, found.classes.names, labels, trusted_labels, origins):
+            return match_as(find_targets(index.task, index.spellings, trusted_index.spellings, rewrite))
+    elif renames := find_renames(
         found.classes.names, labels, trusted_labels, origins, found.trusted.row_hashes
     ):
         return match_as(find_classes(index.spellings, trusted_index.spellings, renames))

@@ -17,7 +17,7 @@ from typing import Any, Self
 import numpy as np
 
 from securelearn_guard.arrays import Hashes, Ints, Mask, count_codes
-from securelearn_guard.config.settings import Settings
+from securelearn_guard.config.settings import Settings, Task
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.diff.classes import encode_labels
 from securelearn_guard.diff.hashing import combine, fingerprint, hash_columns
@@ -81,6 +81,10 @@ class File:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(File(self.source, self.settings, self.like))
+
+
+def task_of(files: Sequence[File]) -> Task:
+    return files[0].settings.task if files else "classification"
 
 
 def open_files(sources: tuple[Source, ...], settings: Settings, like: Reading | None = None) -> list[File]:
@@ -363,7 +367,14 @@ class VersionIndex:
 
     @cached_property
     def spellings(self) -> Counter[str]:
-        return sum((shard.counts() for shard in self.shards), Counter())
+        counts = [shard.counts() for shard in self.shards]
+        for more in counts[1:]:
+            counts[0].update(more)
+        return counts[0] if counts else Counter()
+
+    @property
+    def task(self) -> Task:
+        return task_of(self.files)
 
     @property
     def columns(self) -> View:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import isqrt
 
@@ -29,6 +29,7 @@ from securelearn_guard.formats.cells import (
 )
 from securelearn_guard.formats.paths import HELD_OUT, TRAINING
 from securelearn_guard.formats.table import ColumnRole, DictColumn, Features, Reading, Table
+from securelearn_guard.formats.targets import label_columns, read_targets
 from securelearn_guard.phrases import counted, listed, not_found, quoted
 from securelearn_guard.threads import in_parallel
 
@@ -387,8 +388,11 @@ def known_kinds(settings: Settings, like: Reading | None) -> dict[str, ColumnKin
 
 def to_table(raw: RawTable, settings: Settings, like: Reading | None) -> Table:
     """Infer each column's kind and role, and sort the columns into label, features and identifiers."""
-    columns = _read_columns(raw, settings, like)
     rows = len(next(iter(raw.cells.values())))
+    names = label_columns(settings.label, list(raw.cells)) or [raw.label]
+    targets = {name: raw.cells[name] if name else pa.nulls(rows, pa.string()) for name in names}
+    labels, style = read_targets(targets, settings.task, raw.mark, raw.lines)
+    columns = _read_columns(raw, targets, settings, like)
     features = to_features(columns, rows, like)
     others = words_of(columns, "id", "date")
     image = {"image": describe_shape(features.image_shape)} if features.image_shape else {}
@@ -403,15 +407,18 @@ def to_table(raw: RawTable, settings: Settings, like: Reading | None) -> Table:
     )
     kinds = {name: column.kind for name, column in columns.items()}
     roles = column_roles(kinds, features, others, settings)
+    label = raw.label if len(targets) == 1 else settings.label or raw.label
     return Table(
         path="",
         features=features,
-        labels=to_dict_column(raw.cells[raw.label] if raw.label else pa.nulls(rows, pa.string())),
+        labels=labels,
         others=others,
         holdout=held_out(others, settings, len(features)),
         lines=raw.lines,
         arrays=(),
-        reading=Reading(raw.format, raw.label, kinds, {**raw.details, **image}, notes, roles=roles),
+        reading=Reading(
+            raw.format, label, kinds, {**raw.details, **image}, notes, roles=roles, label_style=style
+        ),
     )
 
 
@@ -424,8 +431,10 @@ def _column_notes(columns: Mapping[str, Column]) -> list[str]:
     return [f"{notes[first]}; likewise {listed(others, MAX_NOTES)}"]
 
 
-def _read_columns(raw: RawTable, settings: Settings, like: Reading | None) -> dict[str, Column]:
-    cells = {name: values for name, values in raw.cells.items() if name != raw.label}
+def _read_columns(
+    raw: RawTable, targets: Collection[str], settings: Settings, like: Reading | None
+) -> dict[str, Column]:
+    cells = {name: values for name, values in raw.cells.items() if name not in targets}
     for name in (*settings.key, *holdout_columns(settings)):
         if name not in cells:
             raise InputError(f"for the policy's key or holdout, {not_found('column', name, list(cells))}")

@@ -60,7 +60,7 @@ def read_table(source: Source, settings: Settings, like: Reading | None = None) 
             left_out = f": {listed(columns)} hold IDs or dates, or are ignored" if columns else ""
             raise NoLabelError(f"there is no feature beside the label{left_out}")
     with _naming((source.labels or source).path):
-        if table.reading.target == "classes":
+        if settings.task == "classification":
             is_first = like is None and not table.reading.class_names
             refuse_non_classes(table.labels, table.reading.label, is_first=is_first)
     pa.default_memory_pool().release_unused()

@@ -13,9 +13,10 @@ from securelearn_guard.formats import limits
 from securelearn_guard.formats.cells import in_use, parse_numbers
 from securelearn_guard.formats.paths import CONVENTIONAL_LABELS
 from securelearn_guard.formats.table import DictColumn, Reading
+from securelearn_guard.formats.targets import label_columns
 from securelearn_guard.phrases import listed, not_found, quoted
 
-ONE_LABEL_A_ROW = "only one label a row can be checked"
+ONE_LABEL_A_ROW = "to check sets of tags, add --task multilabel"
 NO_LABEL = ""  # as `Settings.label`: the file is read without one, since another file holds the labels
 _SAMPLE_CELLS = 100_000
 
@@ -35,6 +36,8 @@ def label_column(
             return wanted
         if len(alike := [name for name in names if name.casefold() == wanted.casefold()]) == 1:
             return alike[0]
+        if several := label_columns(wanted, names):
+            return several[0]
         if is_position(wanted) and int(wanted) < len(names):
             return names[int(wanted)]
         hint = "If the label was renamed, give its new name in the policy or by --label"
@@ -89,7 +92,7 @@ def _problem(values: pa.Array, counts: Ints) -> str | None:
     rows = int(counts.sum())
     spread = f"{len(values):,} distinct values in {rows:,} rows"
     if _is_continuous(parse_numbers(values), rows):
-        return f"looks like a continuous target ({spread}); only classes can be checked"
+        return f"looks like a continuous target ({spread}); to check numbers, add --task regression"
     texts = values.to_pylist() if len(values) <= limits.CLASSES.maximum else []
     lists = _lists_among(texts)
     if counts[lists].sum() > 0.05 * rows:

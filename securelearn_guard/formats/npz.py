@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from securelearn_guard.arrays import Array, Ints, Mask
-from securelearn_guard.config.settings import Settings
+from securelearn_guard.config.settings import Settings, Task
 from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.formats.cells import normalize_spelling
 from securelearn_guard.formats.columns import column_roles, describe_shape, held_out, holdout_columns
@@ -22,6 +23,7 @@ from securelearn_guard.formats.npz_arrays import (
     array_strings,
     find_splits,
     from_parts,
+    is_one_hot,
     label_values,
     load_arrays,
     misfit,
@@ -34,8 +36,10 @@ from securelearn_guard.formats.npz_arrays import (
     with_strings,
 )
 from securelearn_guard.formats.table import (
+    DictColumn,
     EditPlan,
     Edits,
+    LabelStyle,
     Reading,
     SparseRows,
     Table,
@@ -46,6 +50,7 @@ from securelearn_guard.formats.table import (
     row_undo,
     unfaithful,
 )
+from securelearn_guard.formats.targets import array_targets
 from securelearn_guard.phrases import listed, not_found, quoted
 
 _STORED_ZEROS = "X stored zeros"  # a name in manifests; see `_as_sparse`
@@ -73,10 +78,10 @@ def read_arrays(arrays: Mapping[str, Array], settings: Settings, like: Reading |
         raise NoRowsError("the arrays have no rows")
     sizes = [len(arrays[split.labels]) for split in splits]
     if settings.label == NO_LABEL:
-        label, labels = NO_LABEL, np.full(sizes[0], "")
+        label, labels, style = NO_LABEL, array_strings(NO_LABEL, np.full(sizes[0], "")), None
     else:
         label = "+".join(split.labels for split in splits)
-        labels = _stacked({it.labels: label_values(it.labels, arrays[it.labels]) for it in splits})
+        labels, style = _labels(label, {it.labels: arrays[it.labels] for it in splits}, settings.task)
     stacked = _stacked({split.features: arrays[split.features] for split in splits})
     features, columns, kinds, others = read_features(stacked, settings, like)
     stems = {split_and_stem(name)[1] for name in splits[0].aligned}
@@ -96,16 +101,28 @@ def read_arrays(arrays: Mapping[str, Array], settings: Settings, like: Reading |
     return Table(
         path="",
         features=features,
-        labels=array_strings(label, labels),
+        labels=labels,
         others=others,
-        holdout=held_out(others, settings, len(labels)) | np.repeat([s.is_held_out for s in splits], sizes),
+        holdout=held_out(others, settings, sum(sizes)) | np.repeat([s.is_held_out for s in splits], sizes),
         lines=None,
         arrays=tuple(zip((split.labels for split in splits), sizes, strict=True)) if len(splits) > 1 else (),
         reading=Reading(
-            "npz", label, kinds, details, roles=column_roles(kinds, features, others, settings), unread=unread
+            "npz",
+            label,
+            kinds,
+            details,
+            roles=column_roles(kinds, features, others, settings),
+            unread=unread,
+            label_style=style,
         ),
         layout=ArchiveLayout(splits, columns),
     )
+
+
+def _labels(name: str, arrays: Mapping[str, Array], task: Task) -> tuple[DictColumn, LabelStyle | None]:
+    if task != "classification":
+        return array_targets(name, _stacked(arrays), task)
+    return array_strings(name, _stacked({key: label_values(key, it) for key, it in arrays.items()})), None
 
 
 def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
@@ -200,7 +217,13 @@ def _edit(
         rows = np.intersect1d(places, list(values))
         if len(rows):
             local, strings = np.searchsorted(places, rows), list(map(values.get, rows.tolist()))
+            if name == split.labels and table.reading.label_style and is_one_hot(arrays[name]):
+                arrays[name] = arrays[name].copy()
+                arrays[name][local] = [json.loads(flags or "") for flags in strings]
+                continue
             arrays[name] = with_strings(arrays[name], dict(zip(local.tolist(), strings, strict=True)))
+            if name == split.labels and table.reading.label_style and arrays[name].dtype.kind == "f":
+                continue  # it takes the nearest number that it can hold
             written = array_strings(name, label_values(name, arrays[name][local]))
             spellings = [*map(normalize_label, written.values.to_pylist()), ""]
             if [spellings[code] for code in written.codes] != [

@@ -40,6 +40,7 @@ from securelearn_guard.formats.table import (
     row_undo,
     unfaithful,
 )
+from securelearn_guard.formats.targets import lists_as_json
 from securelearn_guard.phrases import listed, quoted
 
 # From a file's bytes to an Arrow table, and back without changing a value or a type
@@ -350,6 +351,15 @@ def _with_values(column: pa.Array, rows: Ints, values: pa.Array) -> pa.Array:
     return pa.concat_arrays([column, _as(values, column.type)]).take(from_numpy(order))
 
 
+def _as_lists(cells: pa.Array, type: pa.DataType) -> pa.Array:
+    """The reverse of `lists_as_json`."""
+    try:
+        values = [json.loads(cell) for cell in cells.to_pylist()]
+        return pa.array(values, type) if pa.types.is_struct(type) else pa.array(values).cast(type)
+    except (pa.ArrowException, ValueError) as error:
+        raise InputError(f"a repaired label does not fit its column's type, {type}") from error
+
+
 def _as(values: pa.Array, type: pa.DataType) -> pa.Array:
     if pa.types.is_floating(values.type) and pa.types.is_integer(type):
         values = pc.round(values)
@@ -480,7 +490,11 @@ def read_arrow(
     label = label_column(names, settings.label, like, lambda: _sample(stored))
     label_field = pa.field(label, pa.null()) if label == NO_LABEL else stored.field(names.index(label))
     if not is_plain(label_type := label_field.type):
-        raise NoLabelError(f"the label {quoted(label)} holds {label_type}; {ONE_LABEL_A_ROW}")
+        if settings.task != "multilabel" or not (is_list(label_type) or pa.types.is_struct(label_type)):
+            raise NoLabelError(f"the label {quoted(label)} holds {label_type}; {ONE_LABEL_A_ROW}")
+        stored = stored.set_column(
+            names.index(label), label_field.name, lists_as_json(stored[names.index(label)])
+        )
     cells, places, unread = _flattened(stored, names, settings)
     unchecked = [name for name in unread if name not in settings.ignore]
     notes = (f"{listed(unchecked)} cannot be checked: only numbers, strings and lists of one length can",)
@@ -491,7 +505,7 @@ def read_arrow(
     if like and (is_numeric(label_type) or label in from_folders):
         # A version that was saved without the names, as pandas does, still has the same codes.
         classes = classes or like.class_names
-    if not classes or not matches(table.labels.values, r"-?\d+").all():
+    if not classes or table.reading.label_style or not matches(table.labels.values, r"-?\d+").all():
         return table
     reading = replace(table.reading, class_names=classes)
     return replace(table, labels=named(table.labels, classes), reading=reading)
@@ -515,6 +529,9 @@ def edited_columns(stored: pa.Table, table: Table, plan: EditPlan) -> Iterator[t
     for column, cells in _new_cells(table, plan, table.layout).items():
         rows, positions, values = zip(*cells, strict=True)
         taken = joined(stored.column(column).take(from_numpy(plan.sources)))
+        if column == table.layout.get(table.reading.label, [None])[0] and not is_plain(taken.type):
+            yield column, _with_values(taken, rows[0], _as_lists(values[0], taken.type))
+            continue
         yield (
             column,
             with_cells(taken, np.concatenate(rows), np.concatenate(positions), pa.concat_arrays(values)),

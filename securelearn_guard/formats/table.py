@@ -7,7 +7,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,16 @@ Undo = dict[str, Any]  # JSON values: what it takes to rebuild a file from its r
 
 # What a column is for. An "id" tells rows apart, as dates and ignored columns do, and is no feature.
 ColumnRole = Literal["feature", "id", "split", "embedding", "image"]
-TargetType = Literal["classes"]  # what the label column holds
+
+
+class LabelStyle(Protocol):
+    """How a file writes a label that is a number or a set of tags."""
+
+    def canonical(self, label: str) -> str:
+        """The spelling that a `Table` would give it. Refuses what is no such label."""
+
+    def cells(self, label: str) -> dict[str, str | None]:
+        """What to write in each of the label's columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +96,7 @@ class Reading:
     notes: tuple[str, ...] = ()  # what the user should know, such as words in a column of numbers
     class_names: tuple[str, ...] = ()  # if the file stores labels as positions in this list
     roles: Mapping[str, ColumnRole] = field(default_factory=dict)  # of each of `columns`
-    target: TargetType = "classes"
+    label_style: LabelStyle | None = None  # None for classes
     unread: Mapping[str, int] = field(default_factory=dict)  # other arrays shaped like the features -> rows
 
 
@@ -97,7 +106,7 @@ class Table:
 
     path: str
     features: Features
-    labels: DictColumn  # spelt as in the file
+    labels: DictColumn  # classes are spelt as in the file; numbers and tags as `targets.py` says
     others: Mapping[
         str, DictColumn
     ]  # IDs, keys, dates and ignored columns: they identify rows but are no features
@@ -275,7 +284,9 @@ def plan_edits(table: Table, edits: Edits) -> EditPlan:
     places = np.flatnonzero(np.isin(sources, edited))
     for place, row in zip(places.tolist(), sources[places].tolist(), strict=True):
         if row in edits.labels:
-            strings[table.reading.label][place] = edits.labels[row]
+            label, style = edits.labels[row], table.reading.label_style
+            for name, value in (style.cells(label) if style else {table.reading.label: label}).items():
+                strings[name][place] = value
         for name, value in edits.strings.get(row, {}).items():
             if value != _string_at(columns[name], row):
                 strings[name][place] = value

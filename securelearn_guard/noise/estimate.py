@@ -19,9 +19,11 @@ from securelearn_guard.noise.rate import (
     detectable_share,
     estimate,
     information,
+    least_detectable,
     pooled,
 )
 from securelearn_guard.noise.scores import CalibratedScorer, LabelScorer, LabelScores
+from securelearn_guard.noise.targets import TargetScorer
 from securelearn_guard.result import Estimate
 
 RowKind = Literal["added", "edited", "relabelled"]  # in an audit, every row is added
@@ -43,14 +45,16 @@ def estimate_false_labels(
     scorer: LabelScorer | None, scores: LabelScores, change: Change, accepted: Mask, policy: Policy
 ) -> FalseLabels:
     calibrated = scorer if isinstance(scorer, CalibratedScorer) else None
+    targets = scorer if isinstance(scorer, TargetScorer) else None
     labels = change.labels[change.reviewed]
     is_relabelled = (change.old_labels >= 0) & (labels >= 0)
-    moves = class_moves(change, is_relabelled & ~accepted, scores.correction_odds, policy.max_class_fdr)
+    has_moved = is_relabelled & ~accepted & (change.task == "classification")
+    moves = class_moves(change, has_moved, scores.correction_odds, policy.max_class_fdr)
 
     weights = (scores.is_judged & ~accepted).astype(np.float32)
-    if calibrated and calibrated.duplicates:
+    if (judge := calibrated or targets) and judge.duplicates:
         weights *= np.where(
-            is_relabelled, 1, calibrated.duplicates.weights(scores.is_copy, scores.log_odds < 0, change)
+            is_relabelled, 1, judge.duplicates.weights(scores.is_copy, scores.log_odds < 0, change)
         )
     for move in moves:
         weights[move.rows] *= not move.is_redefinition
@@ -61,7 +65,7 @@ def estimate_false_labels(
         "relabelled": is_counted & scores.is_edit,
     }
 
-    training_rows = _training_rows(calibrated, float(weights.sum()))
+    training_rows = _training_rows(calibrated or targets, float(weights.sum()))
     rates, p_mislabelled = {}, np.zeros(len(labels), np.float32)
     for kind, rows in kinds.items():
         rates[kind], p_mislabelled[rows] = estimate(scores.odds(rows), weights[rows], training_rows, True)
@@ -84,14 +88,19 @@ def estimate_false_labels(
     )
     if calibrated:
         summary = _with_power(summary, calibrated, float(weights.sum()), training_rows, policy.max_fdr)
+    elif targets:
+        summary = _with_target_power(summary, targets, float(weights.sum()), training_rows, policy.max_fdr)
     return FalseLabels(summary, rates, whole, p_mislabelled, weights, moves)
 
 
-def _training_rows(scorer: CalibratedScorer | None, rows: float) -> float:
+def _training_rows(scorer: CalibratedScorer | TargetScorer | None, rows: float) -> float:
     """How many rows the judge's own error is worth, as `estimate` takes it."""
     if not scorer:
         return np.inf
-    if scorer.added:
+    if isinstance(scorer, TargetScorer):
+        if scorer.has_trusted_rows:
+            return len(scorer.added.model.learners.training.hashes)
+    elif scorer.added:
         return len(scorer.added.model.training.hashes)
     # An audit's model learnt from these very rows, so only repeated rows overstate the evidence.
     repeats = len(scorer.model.training.rows) / len(scorer.model.training.hashes) - 1
@@ -120,3 +129,15 @@ def _with_power(
     reach = Z_INTERVAL / np.sqrt(rows * information(proba, max(summary.fdr, 0.002), False) + 1e-9)
     low, high = min(summary.low, summary.fdr - reach), max(summary.high, summary.fdr + reach)
     return replace(summary, low=round(max(float(low), 0), 4), high=round(min(float(high), 1), 4))
+
+
+def _with_target_power(
+    summary: Estimate, scorer: TargetScorer, rows: float, training_rows: float, limit: float
+) -> Estimate:
+    """As `_with_power`. There are no predicted classes to give a model's FDR."""
+    summary, rows = replace(summary, model_fdr=0.0), rows / (1 + rows / training_rows)
+    if not rows or not scorer.is_informative:
+        return replace(summary, high=1.0 if rows else 0.0)
+    detectable = least_detectable(lambda share: rows * scorer.information(share), limit)
+    baseline = round(scorer.model.target.noise_rate, 4) if scorer.has_trusted_rows else summary.baseline_fdr
+    return replace(summary, detectable_fdr=round(detectable, 4), baseline_fdr=baseline)

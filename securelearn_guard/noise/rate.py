@@ -5,7 +5,7 @@ All three come from one likelihood curve, by Wilks's theorem.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 from statistics import NormalDist
 
@@ -111,13 +111,18 @@ def information(proba: Floats, rate: float, is_calibrated: bool) -> float:
 def detectable_share(proba: Floats, rows: float, limit: float, is_calibrated: bool) -> float:
     """The smallest share of random flips among so many rows that would nearly always exceed the limit.
 
-    `proba` is for a sample of them. The square root of the information is the speed at which the test's
-    statistic grows with the share.
+    `proba` is for a sample of them.
     """
     # Labels that say nothing cannot train a model, but one that is already trained can see past that share.
     most = 0.99 if is_calibrated else 1 - 1 / proba.shape[1]
+    return least_detectable(lambda share: rows * information(proba, share, is_calibrated), limit, most)
+
+
+def least_detectable(information_at: Callable[[float], float], limit: float, most: float = 0.99) -> float:
+    """From the rows' Fisher information at any share, whose root is the speed at which the test's statistic
+    grows with the share."""
     shares = np.linspace(min(HONEST_SLIPS * limit, most) ** 0.5, most**0.5, 40).clip(0.01) ** 2
-    speeds = np.sqrt([rows * information(proba, float(share), is_calibrated) for share in shares])
+    speeds = np.sqrt([information_at(float(share)) for share in shares])
     distances = np.r_[0, np.cumsum(np.diff(shares) * (speeds[1:] + speeds[:-1]) / 2)]
     needed = max(Z_ALARM, float(np.interp(limit, shares, distances))) + Z_POWER
     return float(np.interp(needed, distances, shares, right=1))

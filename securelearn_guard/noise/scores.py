@@ -49,10 +49,11 @@ class LabelScores:
     suggested_class: Ints  # the likeliest other than the label
     is_clear: Mask  # that class is sure enough to relabel the row
     is_copy: Mask  # of a trusted row, with its label
+    fault: Ints  # for a number or a set of tags: the likeliest of its scorer's `faults`
 
     @classmethod
     def unjudged(cls, rows: int) -> Self:
-        kinds = (bool, bool, *[np.float32] * 5, np.int32, np.int32, bool, bool)
+        kinds = (bool, bool, *[np.float32] * 5, np.int32, np.int32, bool, bool, np.int8)
         return cls(*(np.zeros(rows, kind) for kind in kinds))
 
     def odds(self, rows: Mask) -> LabelOdds:
@@ -147,7 +148,7 @@ class CalibratedScorer:
     def fit(cls, sample: Sample, old_labels: Ints, change: Change, settings: Settings) -> CalibratedScorer:
         classes, options = len(change.classes), ModelOptions.of(settings)
         if not sample.trusted or len(learnable_classes(sample.trusted, classes)) < 2:
-            rows = _new_version(sample, old_labels)
+            rows = new_version_rows(sample, old_labels)
             return cls(fit_audit(TrainingSet.of(rows, classes), options), settings.knn.min_vote)
         reference = fit_trusted(TrainingSet.of(sample.trusted, classes), options)
         return _Review(reference, sample, old_labels, change, settings, options).fit()
@@ -313,7 +314,7 @@ class _Review:
     def _new_version(self) -> tuple[ReferenceModel, Predictions]:
         if self._new is None:
             training = TrainingSet.of(
-                _new_version(self.sample, self.all_old_labels), len(self.change.classes)
+                new_version_rows(self.sample, self.all_old_labels), len(self.change.classes)
             )
             is_new = np.isin(training.hashes, self.rows.row_hashes)
             model = fit_new_version(training, self.options, is_new, self.baseline.rate)
@@ -321,7 +322,7 @@ class _Review:
         return self._new
 
 
-def _new_version(sample: Sample, old_labels: Ints) -> Rows:
+def new_version_rows(sample: Sample, old_labels: Ints) -> Rows:
     """The rows under review, and the trusted rows whose labels still stand."""
     reviewed = sample.reviewed
     if not (trusted := sample.trusted):

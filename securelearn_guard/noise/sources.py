@@ -35,7 +35,9 @@ def estimate_sources(change: Change, scores: LabelScores, weights: Floats, limit
     used, codes = np.unique(change.sources.codes[change.reviewed], return_inverse=True)
     counts = (weights > 0) & ~scores.is_edit
     log_ratios = scores.log_odds - logit(scores.prior)
-    readings = log_ratios, _given_label(scores.log_odds, change.labels[change.reviewed], counts)
+    readings: list[Floats] = [log_ratios]
+    if change.task == "classification":
+        readings.append(_given_label(scores.log_odds, change.labels[change.reviewed], counts))
     shares, fails = fit_shares(
         [each[counts] for each in readings], weights[counts], codes[counts], len(used), limit
     )

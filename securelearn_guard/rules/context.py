@@ -15,6 +15,7 @@ from securelearn_guard.noise.duplicates import DuplicateIndex
 from securelearn_guard.noise.estimate import FalseLabels
 from securelearn_guard.noise.scores import LabelScores, ScoredRows
 from securelearn_guard.noise.sources import SourceShares
+from securelearn_guard.noise.targets import TargetScorer
 from securelearn_guard.phrases import counted
 from securelearn_guard.result import Evidence, Notice
 
@@ -63,6 +64,7 @@ class RuleContext:
     edits_contradict_trusted: bool = False  # though the new version bears them out
     edits_are_borderline: bool = False  # so the features cannot tell whether they correct or break
     overrules_trusted: bool = False  # the added rows outnumber the trusted ones, and contradict most of them
+    targets: TargetScorer | None = None  # for numbers or tags; `model` then answers one question about them
 
 
 class Summary(NamedTuple):
@@ -106,6 +108,7 @@ class Remark(Notice):
 class Outcome:
     """What is known once every row is scored. The arrays have an entry for each row under review."""
 
+    change: Change  # its classes include any that only a suggestion has
     scores: LabelScores
     false_labels: FalseLabels
     sources: SourceShares

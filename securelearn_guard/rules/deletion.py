@@ -23,6 +23,9 @@ def _breaches(change: Change) -> list[Notice]:
         return []
     if not len(change.labels):
         return [Notice(RULE, f"the change deletes the data set, with its {total:,} rows")]
+    if change.task != "classification":
+        is_much = removed >= max(MUCH * total, FEW)
+        return [Notice(RULE, f"the change removes {removed:,} of {total:,} trusted rows")] if is_much else []
     had, lost = (
         count_codes(labels, len(change.classes))
         for labels in (change.trusted_labels, change.trusted_labels[change.removed])

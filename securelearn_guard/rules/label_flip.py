@@ -51,7 +51,7 @@ def _conclude(context: RuleContext, unlearnable: list[int], outcome: Outcome) ->
     if context.settings.method == "paper":
         yield from _model_fdr(found, "max_fdr", policy.max_fdr)
     else:
-        claims = list(_too_many(found, context.change, policy.max_fdr))
+        claims = list(too_many(found, context.change, policy.max_fdr))
         requests = list(_sign_offs(context, found.moves, unlearnable))
         failing = [kind for kind, rate in found.rates.items() if rate.exceeds(policy.max_fdr)]
         if failing == ["relabelled"] and context.edits_are_borderline:
@@ -90,7 +90,7 @@ def _model_fdr(found: FalseLabels, setting: str, limit: float | None) -> Iterato
         yield Notice(RULE, f"model FDR {found.summary.model_fdr:.3f} exceeds {setting} {limit:g}")
 
 
-def _too_many(found: FalseLabels, change: Change, limit: float) -> Iterator[Notice]:
+def too_many(found: FalseLabels, change: Change, limit: float) -> Iterator[Notice]:
     """Each kind of row must pass by itself."""
     nouns = {
         "added": "labels of added rows",

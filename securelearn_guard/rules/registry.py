@@ -26,21 +26,37 @@ class Rule:
     description: str
     module: str = ""  # by default, the one here that is named after `id`, or that of its entry point
     needs_rows: bool = True  # it gets a `RuleContext` if rows are under review; otherwise a `ChangeContext`
+    for_targets: str | None = ""  # the module here for numbers and tags, if not the same; None if it has none
 
     @property
     def module_name(self) -> str:
         return self.module or f"{__package__}.{self.id.replace('-', '_')}"
 
+    def module_for(self, task: str) -> str | None:
+        if task == "classification" or self.for_targets == "":
+            return self.module_name
+        return self.for_targets and f"{__package__}.{self.for_targets}"
+
 
 # A row that several rules catch is reported by the first.
 RULES = [
-    Rule("trigger", "fail", "Rows of one class that share a rare mark, as a backdoor does"),
+    Rule(
+        "trigger",
+        "fail",
+        "Rows of one class that share a rare mark, as a backdoor does",
+        for_targets="target_trigger",
+    ),
     Rule("outlier", "fail", "Cells or rows far outside the rest of the data set"),
     Rule("leakage", "fail", "Held-out rows copied into training, or the reverse", needs_rows=False),
-    Rule("conflicting-copy", "fail", "Copies of a trusted row under another label"),
-    Rule("cluster", "fail", "A tight group of rows with one wrong label"),
+    Rule("conflicting-copy", "fail", "Copies of a trusted row under another label", for_targets=None),
+    Rule("cluster", "fail", "A tight group of rows with one wrong label", for_targets=None),
     Rule("source", "fail", "An annotator or vendor with too many false labels"),
-    Rule("label-flip", "fail", "Rows whose features point to another class than their label"),
+    Rule(
+        "label-flip",
+        "fail",
+        "Rows whose features point to another class than their label",
+        for_targets="false_target",
+    ),
     Rule("duplicate", "warn", "Added rows that repeat another row"),
     Rule("giveaway", "warn", "A column that restates the label"),
     Rule("unverified", "fail", "A change that leaves too little to check it by", needs_rows=False),

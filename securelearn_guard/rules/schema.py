@@ -9,6 +9,7 @@ import numpy as np
 from securelearn_guard.arrays import Ints, count_codes
 from securelearn_guard.diff.change import Change, Schema
 from securelearn_guard.formats.table import normalize_label
+from securelearn_guard.formats.tags import TagSets
 from securelearn_guard.phrases import first_of
 from securelearn_guard.result import Notice
 from securelearn_guard.rules.context import ChangeContext, FittedRule
@@ -24,7 +25,9 @@ def fit(context: ChangeContext) -> FittedRule:
     change, schema = context.change, context.schema
     if not len(change.labels):
         return FittedRule()
-    messages = [*_classes(change, schema), *_spellings(schema), *_columns(schema)]
+    is_classes = change.task == "classification"
+    labels = [*_classes(change, schema), *_spellings(schema)] if is_classes else _targets(change, schema)
+    messages = [*labels, *_columns(schema)]
     if unlabelled := np.count_nonzero(change.labels[change.reviewed] < 0):
         messages.append(f"rows with no label, kept but not judged: {unlabelled:,}")
     return FittedRule(breaches=[Notice(RULE, message) for message in messages])
@@ -39,6 +42,21 @@ def _classes(change: Change, schema: Schema) -> Iterator[str]:
     if not change.audit:
         yield from _listed("new class", [f'"{change.classes[each]}"' for each in np.flatnonzero(before == 0)])
     yield from _listed("class spelt almost like another", list(_misspelt(change.classes, now, before)))
+
+
+def _targets(change: Change, schema: Schema) -> Iterator[str]:
+    if schema.label_rewrite:
+        yield f"{'target' if change.task == 'regression' else 'tag'} {schema.label_rewrite}"
+    if change.task == "multilabel":
+        sets, versions = TagSets.of(change.classes), (change.labels, change.trusted_labels)
+        now, before = (sets.counts(count_codes(labels, len(change.classes))) for labels in versions)
+        if not change.audit:
+            for heading, has in (
+                ("new tag", (before == 0) & (now > 0)),
+                ("tag gone", (now == 0) & (before > 0)),
+            ):
+                yield from _listed(heading, [f'"{sets.names[each]}"' for each in np.flatnonzero(has)])
+        yield from _listed("tag spelt almost like another", list(_misspelt(sets.names, now, before)))
 
 
 def _misspelt(classes: Sequence[str], now: Ints, before: Ints) -> Iterator[str]:

@@ -46,7 +46,7 @@ def _labels_lost(context: ChangeContext) -> Iterator[str]:
 def _tiny_classes(context: ChangeContext) -> Iterator[str]:
     """Beyond the share that a long tail of trusted classes leads one to expect (Good and Turing)."""
     change = context.change
-    if change.audit:
+    if change.audit or change.task != "classification":
         return
     classes, rows = len(change.classes), change.reviewed[change.labels[change.reviewed] >= 0]
     labels = change.labels[rows]

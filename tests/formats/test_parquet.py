@@ -92,7 +92,7 @@ def test_pandas_reads_the_copy_with_its_dtypes():
 
 
 def test_lists_of_labels_are_refused():
-    with pytest.raises(InputError, match="only one label a row"):
+    with pytest.raises(InputError, match="add --task multilabel"):
         read_parquet(parquet({"x": [1, 2], "labels": [["a"], ["a", "b"]]}))
 
 

@@ -20,7 +20,7 @@ def test_each_column_of_a_table_has_a_role():
         "label": LABELS,
     }
     table = read(parquet(columns), "data.parquet")
-    assert table.reading.target == "classes"
+    assert table.reading.label_style is None
     assert table.reading.roles == {
         "id": "id",
         "size": "feature",

@@ -9,6 +9,7 @@ from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from securelearn_guard.arrays import Ints
 from securelearn_guard.arrow import from_numpy, matches, to_numpy
@@ -21,6 +22,7 @@ from securelearn_guard.formats.json.records import JsonRecords, find_records, li
 from securelearn_guard.formats.labels import label_column, sample_step
 from securelearn_guard.formats.paths import CONVENTIONAL_LABELS
 from securelearn_guard.formats.table import DictColumn, EditPlan, Edits, Reading, Table, Undo, plan_edits
+from securelearn_guard.formats.targets import TagStyle
 from securelearn_guard.formats.text import (
     Element,
     Splice,
@@ -36,6 +38,7 @@ from securelearn_guard.formats.text import (
 _NUMBER = r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|Infinity)"
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _MEMBER = re.compile(rf"\s*[{{,](\s*)({_STRING})(\s*:\s*)")
+_JSON_START = r"(?i)[\[{\d]|true$|false$"
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -56,6 +59,8 @@ def read(content: bytes, settings: Settings, like: Reading | None) -> Table:
     labels = {wanted.split(".")[0].strip().casefold(), wanted.casefold()} if wanted else CONVENTIONAL_LABELS
     records = find_records(text, lambda key: key.casefold() in labels)
     columns = parse_cells(records)
+    if settings.task == "multilabel":
+        columns = _with_choices(columns)
     if not columns:
         raise NoLabelError("the records have no keys")
     names = unique_names([".".join(path).encode(errors="replace").decode() for path in columns])
@@ -95,6 +100,19 @@ def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
 
 
 restore = restore_text
+
+
+def _with_choices(columns: Mapping[KeyPath, Cells]) -> dict[KeyPath, Cells]:
+    """Label Studio writes several choices as {"choices": [...]}, and a single one as a string."""
+    merged = dict(columns)
+    for path, lists in columns.items():
+        if path[1:] and path[-1] == "choices" and not isinstance(lists, np.ndarray):
+            texts = lists_as_text(lists) if pa.types.is_nested(lists.type) else lists
+            cells = pc.replace_substring_regex(texts.cast(pa.string()), r"(?s)^\[.*", r'{"choices": \0}')
+            single = merged.get(path[:-1])
+            merged[path[:-1]] = cells if single is None else pc.coalesce(cells, pc.cast(single, pa.string()))
+            del merged[path]
+    return merged
 
 
 def _with_nested(ignored: tuple[str, ...], names: list[str], label: str) -> tuple[str, ...]:
@@ -164,6 +182,12 @@ def _updates(table: Table, layout: JsonLayout, plan: EditPlan) -> dict[int, dict
     strings = {**table.features.strings, table.reading.label: table.labels}
     for name, values in plan.strings.items():
         path = layout.paths[name]
+        if name not in table.features.strings and isinstance(style := table.reading.label_style, TagStyle):
+            for row, value in values.items():
+                updates[row][path] = partial(
+                    writer.tags, value, style.kind != "joined" and style.kind != "slots"
+                )
+            continue
         example = cache(partial(writer.example, path, strings[name]))
         for row, value in values.items():
             updates[row][path] = partial(writer.word, value, example)
@@ -203,6 +227,12 @@ class _Writer:
             except ValueError:
                 return self._dumps(word)
         return word.lower() if _type(word) == "boolean" else _number_like(word, like)
+
+    def tags(self, cell: str | None, is_json: bool, old: str | None) -> str:
+        """`is_json` if the cell is a list or a flag, which a record may yet hold in a string."""
+        if cell is None or not is_json or (old or "").startswith('"[') or not re.match(_JSON_START, cell):
+            return self._dumps(cell)
+        return self._dumps(json.loads(cell.lower() if cell.isalpha() else cell))
 
     def number(self, spelling: str, old: str | None) -> str:
         if not spelling:
