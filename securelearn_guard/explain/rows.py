@@ -16,6 +16,7 @@ from securelearn_guard.diff.change import Rows
 from securelearn_guard.diff.view import decode
 from securelearn_guard.explain.contrast import Extreme, FeatureContribution, contributions, extremes
 from securelearn_guard.explain.marks import Box, patch_box
+from securelearn_guard.explain.pictures import photos
 from securelearn_guard.formats.table import Features
 from securelearn_guard.learn.reference import ReferenceModel, class_proba
 from securelearn_guard.phrases import number, shorten
@@ -31,9 +32,11 @@ class Room:
 
     characters: int  # of a cell
     side: int  # of an image, in pixels
+    image_bytes: int  # about the most that it takes in the HTML report
 
 
-WHOLE, BRIEF = Room(100_000, 96), Room(300, 48)  # for a row in question, and for its neighbours
+# For a row in question, and for its neighbours, whose images may lose detail.
+WHOLE, BRIEF = Room(100_000, 96, 3 * 96**2), Room(300, 64, 2000)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +79,7 @@ class Explanation:
 def page_bytes(features: Features, room: Room) -> Ints:
     """About how much of the HTML report each row takes."""
     if features.image_shape:
-        return np.full(len(features), min(len(features.number_names), 3 * room.side**2))
+        return np.full(len(features), min(len(features.number_names), room.image_bytes))
     sizes = np.full(len(features), 20 + 10 * min(len(features.names), MAX_COLUMNS))
     for column in list(features.texts.values())[:MAX_COLUMNS]:
         lengths = np.pad(to_numpy(pc.utf8_length(column.values), 0), (0, 1))
@@ -135,6 +138,9 @@ def thumbnails(
     images = images[..., : 3 if images.shape[3] in (3, 4) else 1].astype(np.float32)
     usual = np.nan_to_num(like.numbers[:100].astype(np.float32))
     low, high = np.sort(usual.min(axis=1))[len(usual) // 4], np.sort(usual.max(axis=1))[len(usual) * 3 // 4]
+    for white in (1, 255):  # the usual scales, on which a stretch would falsify the colours
+        if low >= 0 and white / 2 <= high <= white:
+            low, high = 0, white
     with np.errstate(all="ignore"):
         return np.nan_to_num((images - low) / (high - low) * 255).clip(0, 255).astype(np.uint8)
 
@@ -229,6 +235,7 @@ def explain(review: Review, index: int) -> Explanation:
 # What the HTML report shows beyond the result. The work does not grow with the data set.
 
 MAX_SHOWN, BYTES_SHOWN = 10_000, 3_000_000  # of the flagged rows whose cells are shown
+MAX_PHOTOS = 1000  # in place of both, if the rows are image files
 MAX_COMPARED, BYTES_COMPARED = 2000, 3_000_000  # and of those that come with their neighbours
 TRUSTED_MAPPED, UNFLAGGED_MAPPED, FLAGGED_MAPPED = 1000, 800, 300
 ASPECT = 2.0  # the map's width over its height
@@ -256,6 +263,7 @@ class HtmlData:
     map: ClassMap | None
     look_alikes: Mapping[int, str]  # by `Place.index`: the class that a flagged label is doubted in favour of
     sources: Mapping[int, str]  # likewise: who supplied a flagged row, if the policy names a `source`
+    photos: Mapping[int, bytes]  # likewise: a small copy of its image file, if it has one
 
 
 def gather_html_data(review: Review) -> HtmlData:
@@ -264,13 +272,14 @@ def gather_html_data(review: Review) -> HtmlData:
     places = [flag.place for flag in result.flags]
     flagged, like = np.array([place.index for place in places], int), review.sample.reviewed.features
     most = min(MAX_SHOWN, BYTES_SHOWN // page_bytes(like, WHOLE).min(initial=BYTES_SHOWN))
-    shown = _most_wanted(result.findings)[:most]
+    shown = _most_wanted(result.findings)[: MAX_PHOTOS if result.has_image_files else most]
     mapped = flagged[np.linspace(0, len(flagged) - 1, min(len(flagged), FLAGGED_MAPPED)).astype(int)]
     # Fetching reads the shards, so it is done once.
     rows = review.current.rows(np.concatenate([flagged[shown], mapped]))
     mapped_rows, rows = rows.take(slice(len(shown), None)), rows.take(slice(len(shown)))
-    shown = shown[page_bytes(rows.features, WHOLE).cumsum() <= BYTES_SHOWN]
-    rows = rows.take(slice(len(shown)))
+    if not result.has_image_files:
+        shown = shown[page_bytes(rows.features, WHOLE).cumsum() <= BYTES_SHOWN]
+        rows = rows.take(slice(len(shown)))
 
     deciding = tuple(_evidence_columns(finding, rows) for finding in result.findings)
     findings = [finding for finding in result.findings for _ in finding.flags]
@@ -290,7 +299,10 @@ def gather_html_data(review: Review) -> HtmlData:
         if column
         else {}
     )
-    return HtmlData(comparison, deciding, row_map, _look_alikes(review, result), sources)
+    # A patch is shown in the pixels that it was found in: a JPEG would blur it.
+    unpatched = [row for row, box in zip(flagged[shown], comparison.rows.patches, strict=False) if not box]
+    files = photos(review, np.array(unpatched, int)) if result.has_image_files else {}
+    return HtmlData(comparison, deciding, row_map, _look_alikes(review, result), sources, files)
 
 
 def _look_alikes(review: Review, result: FileResult) -> dict[int, str]:

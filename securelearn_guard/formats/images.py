@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -30,6 +30,9 @@ from securelearn_guard.sources.contents import BATCH, Content, Unavailable, load
 from securelearn_guard.sources.images import Blank, ImageFiles, ImageFolder, Outside
 from securelearn_guard.threads import in_parallel
 
+if TYPE_CHECKING:
+    from PIL.Image import Image as Picture
+
 SHAPE = (64, 64, 3)  # accepted rows are stored as hashes of these pixels, so it cannot change
 WIDTH = prod(SHAPE)
 PIXEL_NAMES = tuple(f"{NAME}[{position:05}]" for position in range(WIDTH))  # as those of an NPZ array
@@ -43,17 +46,24 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 
 def decode(content: bytes) -> bytes:
     """The RGB pixels of the first frame, upright, and squeezed to `SHAPE` so that no corner is cut off."""
+    from PIL import Image
+
+    return upright(content, SHAPE[:2]).resize(SHAPE[:2], Image.Resampling.BOX).tobytes()
+
+
+def upright(content: bytes, size: tuple[int, int]) -> Picture:
+    """The first frame in RGB, turned as its EXIF data says. A JPEG is decoded at little over `size`."""
     from PIL import Image, ImageOps, UnidentifiedImageError
 
     limits.refuse_placeholders(content)
     try:
         image: Image.Image = Image.open(io.BytesIO(content), formats=_CODECS)
         limits.IMAGE_PIXELS.check(image.width * image.height)
-        image.draft("RGB", SHAPE[:2])
+        image.draft("RGB", size)
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith(("I", "F")):  # `convert` would clip them to white
             image = Image.fromarray(_to_bytes(np.asarray(image)))
-        return image.convert("RGB").resize(SHAPE[:2], Image.Resampling.BOX).tobytes()
+        return image.convert("RGB")
     except (InputError, MemoryError):
         raise
     except Image.DecompressionBombError as error:
@@ -144,6 +154,10 @@ class ImageRows:
         words = np.frombuffer(b"".join(digest[:16] for digest in self.digests), "<u8")
         return words[::2], words[1::2]
 
+    def load(self, rows: Sequence[int]) -> list[bytes]:
+        """The files of these rows."""
+        return load_all([self.contents[row] for row in rows], self._check_size)
+
     def _check_size(self, size: int, path: str) -> None:
         limits.IMAGE_BYTES.check(size, f" of {path}")
 
@@ -159,7 +173,7 @@ class ImageRows:
 
         def fill(places: list[int]) -> None:
             batch = rows[places].tolist()
-            contents = load_all([self.contents[row] for row in batch], self._check_size)
+            contents = self.load(batch)
             for place, row, content in zip(places, batch, contents, strict=True):
                 pixels[place] = np.frombuffer(self._decode(row, content), np.uint8)
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from securelearn_guard.explain.marks import Span, marked_spans
+from securelearn_guard.explain.pictures import as_file
 from securelearn_guard.explain.rows import ClassMap, DisplayRows, HtmlData
 from securelearn_guard.phrases import counted, percent
 from securelearn_guard.report import wording
@@ -15,7 +16,7 @@ from securelearn_guard.report.escape import spreadsheet_label
 from securelearn_guard.report.page import page
 from securelearn_guard.report.render import Context
 from securelearn_guard.report.wording import command, locate, selector
-from securelearn_guard.result import FileResult, Flag
+from securelearn_guard.result import FileResult, Flag, Place
 
 SCRIPTS = ("dom.js", "map.js", "detail.js", "choices.js", "sheet.js", "list.js", "report.js")
 # By rule, for the rows that a person would keep by mistake if they checked only the label.
@@ -117,23 +118,36 @@ def _samples(data: HtmlData, result: FileResult) -> dict[str, Any]:
         "columns": list(comparison.rows.cells),
         "deciding": data.deciding,
         "indexes": [place.index for place in comparison.rows.places],
-        "rows": _display_rows(comparison.rows, result) | {"marks": _marks(data, result)},
+        "rows": _display_rows(comparison.rows, result, data.photos) | {"marks": _marks(data, result)},
         "neighbours": _display_rows(comparison.neighbours, result),
         "nearest": comparison.nearest.tolist(),
         "map": data.map and _map(data.map),
     }
 
 
-def _display_rows(rows: DisplayRows, result: FileResult) -> dict[str, Any]:
-    images = rows.thumbnails
+def _display_rows(
+    rows: DisplayRows, result: FileResult, photos: Mapping[int, bytes] | None = None
+) -> dict[str, Any]:
+    """Flagged rows come with `photos`, and one that has none there keeps every pixel of its thumbnail."""
+    pictures = [
+        (photos or {}).get(place.index) or as_file(pixels, lossless=photos is not None)
+        for place, pixels in zip(
+            rows.places, () if rows.thumbnails is None else rows.thumbnails, strict=False
+        )
+    ]
     return {
-        "places": [locate(place, result.path, result.against) for place in rows.places],
+        "places": [_place_name(place, result) for place in rows.places],
         "labels": _coded(rows.labels),
         "cells": [_coded(column) for column in rows.cells.values()],
-        "shape": None if images is None else images.shape[1:],
-        "pixels": None if images is None else b64encode(images.tobytes()).decode(),
+        "pictures": None if rows.thumbnails is None else [b64encode(it).decode() for it in pictures],
         "patches": rows.patches,
     }
+
+
+def _place_name(place: Place, result: FileResult) -> str:
+    if result.is_image_folder and place.key:
+        return place.key.rpartition("/")[2]
+    return locate(place, result.path, result.against)
 
 
 def _marks(data: HtmlData, result: FileResult) -> dict[str, dict[int, list[Span]]]:

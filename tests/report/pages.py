@@ -1,9 +1,12 @@
 """Data for the tests of the HTML report, and ways to read the page."""
 
 import csv
+import io
 import shlex
+from base64 import b64decode
 
 import numpy as np
+from PIL import Image
 
 from tests.rules.cases import FILLER, altered, members, reviews
 
@@ -14,6 +17,12 @@ PHONE = {"width": 360, "height": 740}
 def names(page):
     """Of the rows on the list's current page."""
     return page.locator(".row .name").all_inner_texts()
+
+
+def picture(page):
+    """The pixels of the open row's image."""
+    content = b64decode(page.locator(".self img").get_attribute("src").partition(",")[2])
+    return np.array(Image.open(io.BytesIO(content)))
 
 
 def choose(page, name, button):

@@ -13,7 +13,8 @@ from securelearn_guard import check
 from securelearn_guard.explain import rows as shown_rows
 from securelearn_guard.report.render import render
 from tests.report.examples import BROKEN, FAILED, NASTY, PASSED, finding
-from tests.report.pages import MARKUP, PHONE, long_backdoor, names, patched_images
+from tests.report.pages import MARKUP, PHONE, long_backdoor, names, patched_images, picture
+from tests.support import images as files
 from tests.support.data import POISONED, TRUSTED, flip, sample
 
 
@@ -114,12 +115,20 @@ def test_an_image_is_shown_as_it_is(guard, tmp_path, visit):
         y=np.r_[digits.target[:600], (digits.target[600:650] + 1) % 10],
     )
     page = visit(guard("check", "new.npz", "--reference", "old.npz", "--format", "html").stdout)
-    expect(page.locator(".gallery canvas")).to_have_count(1 + 7)
-    drawn = page.locator(".self canvas").evaluate(
-        "c => [...c.getContext('2d').getImageData(0, 0, 8, 8).data]"
-    )
+    expect(page.locator(".gallery img")).to_have_count(1 + 7)
     row = int(names(page)[0].split()[1])
-    np.testing.assert_allclose(drawn[::4], digits.data[row] / 16 * 255, atol=1)
+    np.testing.assert_allclose(picture(page), digits.images[row] / 16 * 255, atol=1)
+
+
+def test_a_folder_shows_its_own_files_by_name_and_in_their_own_shape(guard, tmp_path, visit):
+    wide = {f"new/ash/wide{n}.jpg": files.picture("cedar", 200 + n, (600, 300)) for n in range(12)}
+    files.write_all(tmp_path, files.pictures("old") | files.pictures("new"))
+    files.write_all(tmp_path, {path: files.saved(image, "JPEG") for path, image in wide.items()})
+    page = visit(guard("check", "new", "--reference", "old", "--format", "html").stdout)
+    original = wide[page.locator(".open .head bdi").inner_text()]
+    assert np.abs(picture(page) - np.array(original.resize((192, 96)), int)).mean() < 4
+    expect(page.locator(".gallery .note").nth(1)).to_have_text(re.compile(r"c\d+\.png"))
+    page.wait_for_function("() => [...document.images].every(it => it.naturalWidth)")
 
 
 @pytest.fixture(scope="module")
@@ -176,10 +185,8 @@ def test_a_small_patch_is_kept_outlined_and_counted(visit):
     images, labels, trusted = patched_images()
     page = visit(check(images, labels, reference=trusted).render())
     expect(page.locator(".verdict")).to_contain_text("a patch of 4 pixels")
-    canvas = page.locator(".self canvas")
-    drawn = canvas.evaluate("c => [...c.getContext('2d').getImageData(41, 57, 2, 2).data]")
-    assert drawn == [255, 0, 255, 255] * 4
-    image, patch = canvas.bounding_box(), page.locator(".self .patch").bounding_box()
+    assert (picture(page)[57:59, 41:43] == (255, 0, 255)).all()
+    patch, image = page.locator(".self .patch").bounding_box(), page.locator(".self img").bounding_box()
     place = [patch["x"] - image["x"], patch["y"] - image["y"], patch["width"], patch["height"]]
     assert np.array(place) * 64 / image["width"] == pytest.approx([41, 57, 2, 2], abs=0.1)
 

@@ -21,4 +21,10 @@ def test_a_patch_smaller_than_the_step_survives_shrinking(corner):
     like = Features(np.tile([0, 255], (4, 1)), ())
     features, span = Features(images.reshape(2, -1), (), image_shape=(224, 224)), (corner, corner + 2)
     small = thumbnails(features, like, BRIEF, [(span, span), None])
-    assert small[0, corner // 5, corner // 5] == 255
+    assert small[0, corner // 4, corner // 4] == 255
+
+
+@pytest.mark.parametrize("white", [1, 255])
+def test_a_pale_photo_is_not_stretched(white):
+    features = Features(np.tile([0.4, 0.8], (3, 8)) * white, (), image_shape=(4, 4))
+    assert set(thumbnails(features, features).flat) == {102, 204}

@@ -28,7 +28,7 @@ def page(template: str, styles: Sequence[str], scripts: Sequence[str], **values:
     style, script = _join(styles), _join(scripts)
     policy = (
         f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
-        "base-uri 'none'; form-action 'none'"
+        "img-src data:; base-uri 'none'; form-action 'none'"
     )
     html = environment.get_template(template).render(style=style, script=script, policy=policy, **values)
     # ASCII survives whatever encoding a redirected stdout has.

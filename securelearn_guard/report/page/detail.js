@@ -40,11 +40,11 @@ class Details {
   preview(row) {
     const shown = this.withNeighbours(row);
     if (!shown.length) return [];
-    if (shown[0].set.shape) return [thumbnail(shown[0])];
+    if (shown[0].set.pictures) return [thumbnail(shown[0])];
     const columns = this.columns(row).filter(({ cell }) => cell);
     return columns.slice(0, 4).flatMap(({ name, cell, spans }, rank) => {
       const speaksForItself = cell.length > LONG_CELL || columns.length === 1;
-      const from = Math.max((spans[0]?.[0] ?? 0) - BEFORE_MARK, 0);
+      const from = previewStart(cell, spans[0]?.[0] ?? 0);
       const text = element("bdi", { title: name }, ...marked(cell, spans, from, from + PREVIEW_CELL));
       return [muted(rank ? " \u00b7 " : "", speaksForItself ? "" : `${name} `), text];
     });
@@ -53,9 +53,9 @@ class Details {
   full(row) {
     const shown = this.withNeighbours(row);
     const edit = row.old === null ? [] : ['The change edited its label from "', labelText(row.old), '". '];
-    const parts = shown.length && !shown[0].set.shape ? this.texts(row) : [];
+    const parts = shown.length && !shown[0].set.pictures ? this.texts(row) : [];
     parts.push(element("p", {}, ...edit, ...this.vote(shown.slice(1))));
-    if (shown.length) parts.push(shown[0].set.shape ? gallery(shown) : this.table(row, shown));
+    if (shown.length) parts.push(shown[0].set.pictures ? gallery(shown) : this.table(row, shown));
     if (shown.length < 2) {
       const what = shown.length ? "this row's neighbours" : "this row";
       parts.push(element("p", { className: "note" }, `To see ${what}:`), commandBox(`${this.explain} --id ${row.id}`));
@@ -100,6 +100,12 @@ class Details {
   }
 }
 
+/** Where a preview starts, so that it has room for the first mark: at the cell's start, or else at a word's. */
+function previewStart(cell, mark) {
+  if (mark <= PARAGRAPH) return 0;
+  return mark - BEFORE_MARK + [...cell].slice(mark - BEFORE_MARK, mark).indexOf(" ") + 1;
+}
+
 /** A cell, or a stretch of it, with its spans marked. All positions count code points. */
 function marked(cell, spans, from = 0, to = Infinity) {
   const characters = [...cell];
@@ -121,18 +127,13 @@ function gallery(shown) {
   return element("div", { className: "gallery" }, ...figures);
 }
 
+/** A PNG file, which starts as below in Base64, is drawn with sharp pixels. */
 function thumbnail({ set, i, place, label }) {
-  const [height, width, channels] = set.shape;
-  set.bytes ??= atob(set.pixels);
-  const image = new ImageData(width, height);
-  image.data.fill(255);
-  for (let pixel = 0; pixel < width * height; pixel++) {
-    const start = (i * width * height + pixel) * channels;
-    for (let c = 0; c < 3; c++) image.data[4 * pixel + c] = set.bytes.charCodeAt(start + (c % channels));
-  }
-  const canvas = element("canvas", { width, height, role: "img", title: `${place}, labelled "${label}"` });
-  canvas.getContext("2d").putImageData(image, 0, 0);
-  return element("span", { className: "image" }, canvas, set.patches[i] && outline(set.patches[i], height, width));
+  const type = set.pictures[i].startsWith("iVBOR") ? "png" : "jpeg";
+  const image = element("img", { src: `data:image/${type};base64,${set.pictures[i]}`, className: type, alt: `${place}, labelled "${label}"` });
+  const frame = element("span", { className: "image" }, image);
+  if (set.patches[i]) image.onload = () => frame.append(outline(set.patches[i], image.naturalHeight, image.naturalWidth));
+  return frame;
 }
 
 function outline([[top, bottom], [left, right]], height, width) {
