@@ -23,6 +23,7 @@ from securelearn_guard.diff.splits import Splits
 from securelearn_guard.errors import InputError, NoLabelError, PolicyError
 from securelearn_guard.findings import Judgement, finish
 from securelearn_guard.formats.table import Features
+from securelearn_guard.learn.ensemble import ModelOptions
 from securelearn_guard.learn.reference import MIN_CLASS_ROWS, ReferenceModel, TooFewRows, learnability
 from securelearn_guard.noise.estimate import estimate_false_labels
 from securelearn_guard.noise.paper import KnnScorer
@@ -279,7 +280,7 @@ def _undisputed(labels: Ints, change: Change) -> Ints:
 
 def _fit_scorer(sample: Sample, old_labels: Ints, change: Change, settings: Settings) -> LabelScorer:
     if change.task != "classification":
-        return TargetScorer.fit(sample, old_labels, change)
+        return TargetScorer.fit(sample, old_labels, change, ModelOptions.of(settings).pretrained)
     if settings.method == "paper":
         return KnnScorer.fit(sample, len(change.classes), settings.knn)
     return CalibratedScorer.fit(sample, old_labels, change, settings)

@@ -14,11 +14,12 @@ import numpy as np
 from securelearn_guard.arrays import Floats, Ints
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.diff.hashing import lookup
-from securelearn_guard.features.encoder import Encoder
+from securelearn_guard.features.encoder import Embedder, Encoder
 from securelearn_guard.learn.boosting import BoostedTrees
 from securelearn_guard.learn.ensemble import NEIGHBOURS
 from securelearn_guard.learn.linear import (
     MAX_LANDMARKS,
+    KernelRidge,
     LinearModel,
     NystromKernel,
     fit_ridge,
@@ -106,6 +107,7 @@ class Regressors:
     kernel_ridge: LinearModel
     additive_ridge: LinearModel
     text_ridge: LinearModel | None
+    vector_ridges: tuple[KernelRidge, ...]
     trees: TreeLearners | None
     left_out: Estimates  # of each point
 
@@ -125,6 +127,7 @@ class Regressors:
         scores = _local_means(self.targets, self.weights, neighbours)
         scores += [self.kernel_ridge(self.kernel(points)), self.additive_ridge(encoded.design_matrix)]
         scores += [self.text_ridge(encoded.tfidf)] if self.text_ridge else []
+        scores += [ridge(it) for ridge, it in zip(self.vector_ridges, encoded.vectors, strict=True)]
         by_trees = self.trees.around(points, self.trees.trees(points), own) if self.trees else None
         return Estimates(
             points, neighbours, own, np.stack(scores, 1), *(by_trees or (neighbours, points[:, :0]))
@@ -134,11 +137,15 @@ class Regressors:
 class RegressorTrainer:
     """Fits `Regressors`. What does not depend on the sample weights is done once, for any refit."""
 
-    def __init__(self, training: TrainingSet, groups: Ints, *, with_trees: bool) -> None:
+    def __init__(
+        self, training: TrainingSet, groups: Ints, pretrained: Embedder | None, *, with_trees: bool
+    ) -> None:
         """`groups` gives each row one of a few classes, by which the encoder weighs the columns."""
         self.training, self.with_trees = training, with_trees
         groups = np.unique(groups[training.firsts], return_inverse=True)[1]
-        self.encoder, self.encoded = Encoder.fit(training.rows.features.take(training.firsts), groups)
+        self.encoder, self.encoded = Encoder.fit(
+            training.rows.features.take(training.firsts), groups, pretrained
+        )
 
     @cached_property
     def _geometry(self) -> tuple[NeighbourIndex, Ints, NystromKernel, Floats]:
@@ -168,6 +175,8 @@ class RegressorTrainer:
         if encoded.tfidf is not None:
             text, by_text = fit_sparse_ridge(encoded.tfidf, means)
             scores.append(by_text)
+        of_vectors = [KernelRidge.fit(vectors, means) for vectors in encoded.vectors]
+        scores += [left_out for _, left_out in of_vectors]
         points = encoded.embedding
         by_trees = neighbours, points[:, :0]
         if self.with_trees:
@@ -183,6 +192,7 @@ class RegressorTrainer:
             smooth,
             additive,
             text,
+            tuple(ridge for ridge, _ in of_vectors),
             trees,
             left_out,
         )

@@ -15,6 +15,7 @@ from scipy.special import ndtr, ndtri
 
 from securelearn_guard.arrays import Floats, Ints, Mask, expit
 from securelearn_guard.diff.change import Rows
+from securelearn_guard.features.encoder import Embedder
 from securelearn_guard.learn.likelihood import from_scores, maximize
 from securelearn_guard.learn.reference import TooFewRows
 from securelearn_guard.learn.regressors import (
@@ -155,13 +156,15 @@ class NumberModel:
     stacker: LocationScale
 
     @classmethod
-    def fit(cls, rows: Rows, classes: tuple[str, ...]) -> NumberModel:
+    def fit(cls, rows: Rows, classes: tuple[str, ...], pretrained: Embedder | None) -> NumberModel:
         training, values = training_set(rows, len(classes)), np.array(classes, float)
         scores = NormalScores.fit(given := values[rows.labels])
         centres, (low, high) = scores.centres(given), scores.inverse(STEPS[[0, -1]])
         # Effects may add up in the target's own unit, so it is also learnt as it is.
         targets = np.column_stack([centres, (given.clip(low, high) - low) / (high - low)]).astype(np.float32)
-        trainer = RegressorTrainer(training, (ndtr(centres) * GROUPS).astype(int), with_trees=True)
+        trainer = RegressorTrainer(
+            training, (ndtr(centres) * GROUPS).astype(int), pretrained, with_trees=True
+        )
         some, unfitted = np.s_[:MAX_FITTED_ROWS], LocationScale(given[:0], given[:0], given[:0], 0)
 
         def fit(weights: Floats) -> NumberModel:

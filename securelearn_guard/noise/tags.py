@@ -17,6 +17,7 @@ import numpy as np
 
 from securelearn_guard.arrays import SURE, Floats, Hashes, Ints, Mask, count_codes, expit, logit
 from securelearn_guard.diff.change import Rows
+from securelearn_guard.features.encoder import Embedder
 from securelearn_guard.formats.tags import TagSets, join_tags, split_tags
 from securelearn_guard.learn.likelihood import fit_logistic, maximize
 from securelearn_guard.learn.reference import TooFewRows
@@ -167,7 +168,7 @@ class TagModel:
     calibration: Calibration
 
     @classmethod
-    def fit(cls, rows: Rows, classes: tuple[str, ...]) -> Self:
+    def fit(cls, rows: Rows, classes: tuple[str, ...], pretrained: Embedder | None) -> Self:
         training, sets = training_set(rows, len(classes)), TagSets.of(classes)
         counts = sets.counts(count_codes(rows.labels[training.firsts], len(classes)))
         learnt = np.flatnonzero(np.minimum(counts, len(training.firsts) - counts) >= MIN_TAG_ROWS)
@@ -178,7 +179,7 @@ class TagModel:
         held = sets.matrix(rows.labels, learnt)
         prior, unlearnt = held.mean(0, np.float32), sets.sizes[rows.labels] - held.sum(1)
         groups = (held[:, :MAX_GROUPS] * np.arange(1, MAX_GROUPS + 1)[: len(learnt)]).max(1)
-        learners = RegressorTrainer(training, groups, with_trees=False).fit(
+        learners = RegressorTrainer(training, groups, pretrained, with_trees=False).fit(
             held.astype(np.float32), np.ones(len(rows))
         )
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from securelearn_guard.arrays import SURE, Floats, Ints, Mask, first_rows
 from securelearn_guard.diff.change import Change, Rows, Sample
+from securelearn_guard.features.encoder import Embedder
 from securelearn_guard.learn.reference import Predictions, TooFewRows, TrainingSet
 from securelearn_guard.noise.batch import lies_apart
 from securelearn_guard.noise.duplicates import DuplicateIndex
@@ -125,9 +126,9 @@ class TargetScorer:
         return self.duplicates is not None
 
     @classmethod
-    def fit(cls, sample: Sample, old_labels: Ints, change: Change) -> Self:
+    def fit(cls, sample: Sample, old_labels: Ints, change: Change, pretrained: Embedder | None) -> Self:
         def fit(rows: Rows) -> TargetModel:
-            return _model_type(change)(rows, change.classes)
+            return _model_type(change)(rows, change.classes, pretrained)
 
         try:
             trusted = fit(sample.trusted) if sample.trusted else None
@@ -228,7 +229,7 @@ class TargetScorer:
         return float(np.mean((ratios - 1) ** 2 / (1 - rate + rate * ratios) * 2 / (1 + ratios)))
 
 
-def _model_type(change: Change) -> Callable[[Rows, tuple[str, ...]], TargetModel]:
+def _model_type(change: Change) -> Callable[[Rows, tuple[str, ...], Embedder | None], TargetModel]:
     if change.task == "regression":
         from securelearn_guard.noise.numbers import NumberModel
 
