@@ -45,7 +45,7 @@ def load(path):
 
 def save(stem, features, labels):
     if isinstance(features, pd.DataFrame):
-        features.assign(label=labels).to_csv(f"{stem}.csv", index=False)
+        features.copy().assign(label=labels).to_csv(f"{stem}.csv", index=False)
         return f"{stem}.csv"
     np.savez(stem, X=features, y=labels)
     return f"{stem}.npz"
