@@ -112,7 +112,7 @@ def match_sheet(review: Review, sheet: Sequence[SheetRow], earlier: Mapping[str,
     new = {id: answer for id, answer in answers.items() if id in rows}
     if sum(answer.drop for answer in new.values()) == len(review.change.labels) > 0:
         raise InputError(f"the sheet drops every row of {review.job.path}; delete the file instead")
-    return Answers(new, rows, len(answers) - len(new), len({*ids}) - len(answers), _sample(sheet, answers))
+    return Answers(new, rows, len(answers) - len(new), len(rows) - len(new), _sample(sheet, answers))
 
 
 def edited_copies(review: Review, answers: Answers) -> Iterator[Sanitized]:

@@ -120,6 +120,12 @@ def test_a_sheet_is_read_however_it_was_saved(repo, saved):
     assert content(repo) == TRUE.csv()
 
 
+def test_a_note_below_the_rows_is_not_counted_as_one(repo):
+    first, *others = suspects(repo, "--top", 3)
+    report = apply(repo, as_csv([first | {"drop": "yes"}, *others]) + "Total\n").report
+    assert (report["dropped"], report["unanswered"]) == (1, 2)
+
+
 def test_a_sheet_finds_its_rows_after_the_file_is_sorted_and_a_line_deleted(repo):
     sheet = filled(suspects(repo))
     repo.write("train.csv", Data(POISONED.features[:0:-1], POISONED.labels[:0:-1]))
