@@ -91,7 +91,7 @@ def decide(
 
     # A claim leads a request for sign-off, and false labels lead the other claims.
     breaches.sort(key=lambda breach: (breach.needs_sign_off, breach.rule != "label-flip"))
-    groups.sort(key=lambda group: (group.contrast is None and group.suggested.max() >= 0, -len(group.rows)))
+    groups.sort(key=lambda group: (_is_remainder(group), -len(group.rows)))
     return Decision(
         estimate=false_labels.summary,
         judged=int(scores.is_judged.sum()),
@@ -102,6 +102,11 @@ def decide(
         scores=scores,
         sources=sources.results,
     )
+
+
+def _is_remainder(group: Group) -> bool:
+    """Whether these are the false labels that were left over, in pairs of classes too rare for a group."""
+    return group.rule == "label-flip" and group.contrast is None and group.suggested.max() >= 0
 
 
 def _group(

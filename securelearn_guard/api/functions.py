@@ -111,7 +111,7 @@ class Report:
         if format not in FORMATS:
             raise GuardError(f"there is no format {format!r}; choose from {', '.join(FORMATS)}")
         html_data = {self.details.path: gather_html_data(self._review)} if format == "html" else {}
-        return render(format, [self.details], Context(html_data=html_data))
+        return render(format, [self.details], Context(html_data=html_data, in_python=True))
 
     def __bool__(self) -> bool:
         """So that `assert check(...)` is no empty pass."""

@@ -19,6 +19,7 @@ from securelearn_guard.report.wording import command, locate, selector
 from securelearn_guard.result import FileResult, Flag, Place
 
 SCRIPTS = ("dom.js", "map.js", "detail.js", "choices.js", "sheet.js", "list.js", "report.js")
+COMMANDS = ("accept", "apply", "explain")
 # By rule, for the rows that a person would keep by mistake if they checked only the label.
 ADVICE = {
     "trigger": "A backdoor can work with a right label too. Keep the row only if the mark belongs there.",
@@ -83,7 +84,7 @@ def payload(result: FileResult, context: Context) -> dict[str, Any]:
         "findings": [
             {"rule": it.rule, "summary": it.summary, "advice": ADVICE.get(it.rule)} for it in result.findings
         ],
-        "commands": {name: command(context, name, result.path) for name in ("accept", "apply", "explain")},
+        "commands": None if context.in_python else {it: command(context, it, result.path) for it in COMMANDS},
         "rows": {
             "id": [flag.id for flag in flags],
             "index": [place.index for place in places],

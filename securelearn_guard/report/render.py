@@ -20,6 +20,7 @@ class Context:
     program: str = "securelearn-guard"  # how the user can call us; a hook's copy is not on their PATH
     options: tuple[str, ...] = ()  # the user's own, such as ("--label", "y"), repeated in suggested commands
     colour: bool = False
+    in_python: bool = False  # the data may be no file, so the HTML page offers no command
     # By `FileResult.path` and `Place.index`. Only a person's terminal gets these, and with them the keys.
     texts: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
     html_data: Mapping[str, HtmlData] = field(default_factory=dict)  # by `FileResult.path`, for the HTML page

@@ -12,6 +12,7 @@ from sklearn.datasets import load_digits
 from securelearn_guard import check
 from securelearn_guard.explain import rows as shown_rows
 from securelearn_guard.report.render import render
+from securelearn_guard.result import SpotCheckResult
 from tests.report.examples import BROKEN, FAILED, NASTY, PASSED, finding
 from tests.report.pages import MARKUP, PHONE, long_backdoor, names, patched_images, picture
 from tests.support import images as files
@@ -155,6 +156,12 @@ def test_a_backdoor_leads_with_its_reason_and_no_green_figure(visit, backdoor):
     expect(page.locator(".gauge")).to_have_count(0)
 
 
+def test_after_a_spot_check_the_gauge_shows_its_figure(visit):
+    found = SpotCheckResult(100, "2027-01-01", 0.31, (0.24, 0.38), fails=True)
+    page = visit(render("html", [replace(FAILED, spot_check=found)]))
+    expect(page.locator(".gauge")).to_contain_text("FDR by the spot check 0.31 0.24 to 0.38 (90%)")
+
+
 def test_a_row_is_found_by_a_word_in_it_even_without_its_neighbours(visit, monkeypatch):
     monkeypatch.setattr(shown_rows, "MAX_COMPARED", 0)
     rows, trusted, bad = long_backdoor()
@@ -281,5 +288,6 @@ def test_a_source_that_fails_is_named_and_leads_to_its_rows(guard, tmp_path, vis
     options = ["--reference", "old.csv", "--source", "vendor", "--format", "html"]
     page = visit(guard("check", "new.csv", *options).stdout)
     expect(page.locator(".sources tr.fail")).to_have_text(re.compile(r"south\s+40\s+\d+%\s+fail"))
+    expect(page.locator(".finding").first).to_contain_text('from "south"')
     page.get_by_role("button", name="south").click()
     assert sorted(names(page)) == [f"line {row + 2}" for row in data.flipped[:20]]

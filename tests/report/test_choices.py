@@ -1,11 +1,14 @@
 """Deciding on rows in the HTML report: the choices, the sheet, and the commands that carry them out."""
 
+import io
 import re
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+import securelearn_guard
 from securelearn_guard.report.render import render
 from tests.report.examples import FAILED, finding
 from tests.report.pages import MARKUP, choose, download, names
@@ -136,6 +139,17 @@ def test_a_command_from_a_report_on_a_commit_acts_on_its_rows(repo, visit, tmp_p
     after = repo.guard(*check, "json", "--base", "HEAD~").file
     assert after["accepted_rows"] == 1
     assert kept not in {f"line {flag['line']}" for flag in after["flagged"]}
+
+
+def test_a_page_from_python_offers_the_function_and_no_command(visit, tmp_path, monkeypatch):
+    data = pd.read_csv(io.StringIO(POISONED.csv()))
+    page = visit(securelearn_guard.check(data).render())
+    choose(page, dropped := names(page)[0], "Drop")
+    download(page, tmp_path)
+    (code,) = page.locator("pre").all_text_contents()
+    monkeypatch.chdir(tmp_path)
+    exec(code, scope := {"securelearn_guard": securelearn_guard, "data": data})
+    assert scope["applied"].data.equals(data.drop(int(dropped.split()[1])))
 
 
 def test_a_noisy_set_goes_from_a_failed_check_to_a_verified_pass(poisoned, guard, tmp_path):

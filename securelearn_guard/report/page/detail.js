@@ -7,7 +7,7 @@ const BEFORE_MARK = 50;
 class Details {
   constructor(data) {
     this.samples = data.samples;
-    this.explain = data.commands.explain;
+    this.explain = data.commands?.explain;
     this.positions = new Map(data.samples?.indexes.map((index, position) => [index, position]));
     this.among = data.against === null ? "" : ` in ${data.against}`;
   }
@@ -56,7 +56,7 @@ class Details {
     const parts = shown.length && !shown[0].set.pictures ? this.texts(row) : [];
     parts.push(element("p", {}, ...edit, ...this.vote(shown.slice(1))));
     if (shown.length) parts.push(shown[0].set.pictures ? gallery(shown) : this.table(row, shown));
-    if (shown.length < 2) {
+    if (shown.length < 2 && this.explain) {
       const what = shown.length ? "this row's neighbours" : "this row";
       parts.push(element("p", { className: "note" }, `To see ${what}:`), commandBox(`${this.explain} --id ${row.id}`));
     }

@@ -34,12 +34,22 @@ class SheetPanel {
     const href = URL.createObjectURL(new Blob([sheet], { type: "text/csv" }));
     element("a", { href, download: name }).click();
 
-    const steps = [element("p", {}, "Carry out your choices, from the folder where you ran the check:"), commandBox(`${data.commands.apply} ~/Downloads/${name}`)];
-    if (rows.length <= IDS_PER_COMMAND && rows.every((row) => choices.kind(row) === "kept")) {
-      const accept = [data.commands.accept, ...rows.map((row) => `--id ${row.id}`), '--reason "row verified"'];
-      steps.push(element("p", {}, "Or, since you only kept rows, without the sheet:"), commandBox(accept.join(" ")));
+    this.find(".then").replaceChildren(...this.steps(name, rows));
+  }
+
+  /** How to carry out the sheet of this name. */
+  steps(name, rows) {
+    const { commands } = this.data;
+    const step = (text, command) => [element("p", {}, text), commandBox(command)];
+    if (!commands) {
+      return step("Carry out your choices in Python, with the data and options that you checked:", `applied = securelearn_guard.apply(data, "${name}")`);
     }
-    this.find(".then").replaceChildren(...steps);
+    const steps = step("Carry out your choices, from the folder where you ran the check:", `${commands.apply} ~/Downloads/${name}`);
+    if (rows.length <= IDS_PER_COMMAND && rows.every((row) => this.choices.kind(row) === "kept")) {
+      const accept = [commands.accept, ...rows.map((row) => `--id ${row.id}`), '--reason "row verified"'];
+      steps.push(...step("Or, since you only kept rows, without the sheet:", accept.join(" ")));
+    }
+    return steps;
   }
 }
 
