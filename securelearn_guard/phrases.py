@@ -48,6 +48,11 @@ def spell_invisible(text: str) -> str:
     return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def from_source(name: str) -> str:
+    """Who supplied some rows. The name is empty for those that do not say."""
+    return f"from {quoted(name)}" if name else "with no source"
+
+
 def first_of(items: Sequence[str], total: int) -> str:
     """The first items of a list of `total`, such as "a, b and 7 more"."""
     return ", ".join(items) + (f" and {total - len(items):,} more" if total > len(items) else "")

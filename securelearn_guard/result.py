@@ -190,6 +190,10 @@ class FileResult:
         return self.is_image_folder or "images" in self.reading
 
     @property
+    def failed_sources(self) -> list[SourceResult]:
+        return [source for source in self.sources if source.verdict == "fail"]
+
+    @property
     def blames_rows(self) -> bool:
         """Whether some reason for failing is about rows, which can be accepted or repaired."""
         return len(self.unrepairable_reasons) < len(self.reasons)

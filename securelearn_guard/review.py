@@ -52,6 +52,7 @@ class Review:
     holdout: Mask  # of every current row
     accepted: Mask  # likewise: the rows that someone has verified
     aligned: AlignedVersion  # the current version, to visit its shards
+    dropped_sources: tuple[str, ...] = ()  # whose rows a repair takes out, flagged or not
 
     def row_ids(self, rows: Ints) -> list[str]:
         """The `id` of each of these current rows, numbered as in `Place.index`."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -23,7 +23,7 @@ from securelearn_guard.formats.sheet import DROP, SAMPLE, VERIFIED, read_frame, 
 from securelearn_guard.formats.table import plan_edits
 from securelearn_guard.repair import sanitize as repair
 from securelearn_guard.repair.answers import Answers, edited_copies, match_sheet
-from securelearn_guard.repair.plan import plan_repair
+from securelearn_guard.repair.plan import dropping_sources, plan_repair
 from securelearn_guard.report import applied, repairs, wording
 from securelearn_guard.report.escape import terminal
 from securelearn_guard.report.render import FORMATS, Context, render
@@ -105,6 +105,12 @@ class Report:
         positions = pd.Index([flag.place.index for flag in flags], dtype=int)
         frame = pd.DataFrame(records, positions, COLUMNS + FILE_COLUMNS).astype({"row": int, "score": float})
         return frame if self._index is None else frame[COLUMNS].set_axis(self._index[positions])
+
+    @cached_property
+    def sources(self) -> pd.DataFrame:
+        """The estimate and verdict for each annotator or vendor, worst first. Empty without `source`."""
+        records = [astuple(source) for source in self.details.sources]
+        return pd.DataFrame(records, columns=["name", "rows", "estimated_fdr", "verdict"]).set_index("name")
 
     def render(self, format: str = "html") -> str:
         """The whole report, in any of the command's formats."""
@@ -234,10 +240,20 @@ def check(data: Any, y: Any = None, *, reference: Any = None, **options: Unpack[
 
 
 def sanitize(
-    data: Any, y: Any = None, *, reference: Any = None, fort: bool = True, **options: Unpack[CheckOptions]
+    data: Any,
+    y: Any = None,
+    *,
+    reference: Any = None,
+    fort: bool = True,
+    drop_source: str | Sequence[str] = (),
+    **options: Unpack[CheckOptions],
 ) -> Repaired:
-    """Check as `check` does, and return a repaired copy with FORT rows appended. Writes nothing."""
+    """Check as `check` does, and return a repaired copy with FORT rows appended. Writes nothing.
+
+    `drop_source` names annotators or vendors whose rows under review all go, flagged or not.
+    """
     checked, given = _check_one_shard(data, y, reference, options)
+    checked = dropping_sources(checked, [str(name) for name in np.array(drop_source, object).ravel()])
     copy, *of_labels = repair.sanitize(checked, fort)
     report = Report(checked, given.index if given else None)
     return Repaired(*_edited(checked, given, copy, *of_labels), copy.counts, copy.manifest, report)

@@ -56,6 +56,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
         "securelearn-guard sanitize data/train.csv",
         "securelearn-guard sanitize new.csv --reference old.csv --output clean.csv",
         "securelearn-guard sanitize data/train.csv --in-place",
+        "securelearn-guard sanitize data/train.csv --source vendor --drop-source acme",
         "securelearn-guard sanitize clean.csv --undo clean.csv.manifest.json --output new.csv",
     ),
 )
@@ -63,6 +64,12 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--output", type=FILE, help="Write the copy here.  [default: in .securelearn-guard/]")
 @click.option("--no-fort", is_flag=True, help="Append no FORT rows.")
 @click.option("--in-place", is_flag=True, help="Mend FILE itself, with no FORT rows.")
+@click.option(
+    "--drop-source",
+    multiple=True,
+    metavar="NAME",
+    help="Also drop this source's rows under review.",
+)
 @click.option("--undo", type=FILE, metavar="MANIFEST", help="Rebuild the input that FILE was made from.")
 @shared_options
 @scheduler_option
@@ -71,6 +78,7 @@ def command(
     output: Path | None,
     no_fort: bool,
     in_place: bool,
+    drop_source: tuple[str, ...],
     undo: Path | None,
     options: Options,
     scheduler: str | None,
@@ -81,9 +89,11 @@ def command(
     is undone. If the check fails, the most doubtful rows go too, until the rest is expected to be within
     max_fdr. FORT rows, slightly moved copies of rows near the decision boundary, are appended.
     """
+    from securelearn_guard.repair.plan import dropping_sources
     from securelearn_guard.repair.sanitize import sanitize
 
     at_most_one(output=output, in_place=in_place)
+    at_most_one(undo=undo, drop_source=drop_source)
     if undo:
         return undo_repair(file, undo, output, in_place)
     job = options.job(file)
@@ -96,7 +106,7 @@ def command(
     fort, counts = not (no_fort or in_place), RepairCounts()
     context = Context(options=options.words)
     with progress() as tell:
-        review = decisive(job, scheduler, tell)
+        review = dropping_sources(decisive(job, scheduler, tell), drop_source)
         tell("repairing")
         copies, folder = _counted(sanitize(review, fort), counts), OutputFolder(None, job.inputs)
         if in_place:

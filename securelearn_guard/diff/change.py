@@ -1,12 +1,12 @@
 """Which rows are under review, and how they relate to the trusted version."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from securelearn_guard.arrays import Hashes, Ints
+from securelearn_guard.arrays import Hashes, Ints, Mask
 from securelearn_guard.config.settings import Task
 from securelearn_guard.formats.table import DictColumn, Features
 
@@ -48,6 +48,14 @@ class Change:
     recomputed: bool = False  # the trusted rows were given their current features, in place of their own
     sources: DictColumn | None = None  # who supplied each current row, if the policy names a `source`
     giveaways: tuple[str, ...] = ()  # the columns that restate the label
+
+    def supplied_by(self, names: Collection[str]) -> Mask:
+        """Which current rows these sources supplied. "" stands for the rows that name none."""
+        if not (self.sources and names):
+            return np.zeros(len(self.labels), bool)
+        return np.array([name in names for name in [*self.sources.values.to_pylist(), ""]])[
+            self.sources.codes
+        ]
 
     @property
     def old_labels(self) -> Ints:

@@ -101,7 +101,7 @@ def _bags_of_words(texts: DictColumn, start: np.uint64) -> Floats:
     parts = hashes.astype("<u8").view(np.uint8).reshape(-1, 8)
     signs = np.where(parts >= 128, 1.0, -1.0) * (words.codes >= 0)[:, None]
     places = owners[:, None] * DIMENSIONS + parts % DIMENSIONS
-    sums: Floats = np.bincount(places.ravel(), signs.ravel(), size * DIMENSIONS).reshape(size, -1)
+    sums = np.bincount(places.ravel(), signs.ravel(), size * DIMENSIONS).reshape(size, -1).astype(float)
     is_wordless = np.count_nonzero(sums, axis=1) == 0  # such as a row of emoji, which is then like no other
     sums = sums + is_wordless[:, None] * _directions(
         hash_string_column(DictColumn(np.append(np.arange(size - 1), -1), texts.values), start)

@@ -41,18 +41,23 @@ def estimate_sources(change: Change, scores: LabelScores, weights: Floats, limit
     shares, fails = fit_shares(
         [each[counts] for each in readings], weights[counts], codes[counts], len(used), limit
     )
+    supplied = np.bincount(codes[~scores.is_edit], minlength=len(used))
     names = [*change.sources.values.to_pylist(), ""]
     results = [
         SourceResult(names[code], rows, round(share, 4), "fail" if failed else "pass")
         for code, rows, share, failed in zip(
-            *(each.tolist() for each in (used, np.bincount(codes), shares, fails)), strict=True
+            *(each.tolist() for each in (used, supplied, shares, fails)), strict=True
         )
     ]
+    # A source none of whose rows were judged has no share of its own, and gets no verdict.
     order = sorted(
-        range(len(used)), key=lambda at: (not fails[at], -results[at].estimated_fdr, results[at].name)
+        np.flatnonzero(np.bincount(codes[counts])).tolist(),
+        key=lambda at: (not fails[at], -results[at].estimated_fdr, results[at].name),
     )
+    ranks = np.full(len(used), -1)
+    ranks[order] = np.arange(len(order))
     p_mislabelled = expit(log_ratios + logit(shares)[codes]) * (counts & fails[codes])
-    positions = np.where(counts, np.argsort(order)[codes], -1)
+    positions = np.where(counts, ranks[codes], -1)
     return SourceShares(tuple(results[at] for at in order), positions, p_mislabelled.astype(np.float32))
 
 

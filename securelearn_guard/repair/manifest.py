@@ -37,6 +37,7 @@ def describe_check(review: Review, plan: RepairPlan) -> dict[str, Any]:
         "label": result.label,
         "estimated_fdr": round(float(result.estimate.fdr), 4),
         "unfound": round(plan.unfound),
+        **({"dropped_sources": review.dropped_sources} if review.dropped_sources else {}),
         "settings": asdict(review.job.settings),
     }
 

@@ -4,14 +4,17 @@ First each flagged row is restored, relabelled or dropped. Then, if the check fa
 the remaining rows are taken out too, until the expected share of false labels is within `max_fdr`.
 """
 
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from securelearn_guard.arrays import Array, Floats, Ints, Mask, count_codes
 from securelearn_guard.diff.change import Change
-from securelearn_guard.result import LABEL_FLIP
+from securelearn_guard.errors import InputError
+from securelearn_guard.phrases import not_found, quoted
+from securelearn_guard.result import LABEL_FLIP, SOURCE
 from securelearn_guard.review import Review
 
 
@@ -21,6 +24,8 @@ class Suspicion(NamedTuple):
     p_mislabelled: Floats
     rules: Array  # the rule that flagged it; "" if none did
     suggested: Ints  # its true class; -1 if none is clear
+    rejected: Mask | None = None  # it comes from a source that the user drops
+    by_source: Sequence[Mask] = ()  # the rows of each source that fails
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,25 @@ class RepairPlan:
     kept: int  # how many of them all are neither dropped nor restored
 
 
+def dropping_sources(review: Review, names: Sequence[str]) -> Review:
+    """The same check, whose repair also takes out the rows under review that these sources supplied."""
+    change, path = review.change, review.job.path
+    if names and not change.sources:
+        raise InputError(
+            f"{path}: to drop a source, name the column of sources with --source or in the policy"
+        )
+    for name in names:
+        is_its = change.supplied_by([name])
+        if change.sources and not is_its.any():
+            raise InputError(f"{path}: {not_found('source', name, change.sources.values.to_pylist())}")
+        if not is_its[change.reviewed].any():
+            raise InputError(
+                f"{path}: no row from {quoted(name)} is under review, and only those are dropped. "
+                "To drop the ones that are already trusted, add --no-base"
+            )
+    return replace(review, dropped_sources=tuple(dict.fromkeys(names)))
+
+
 def plan_repair(review: Review) -> RepairPlan:
     """Plan the repair of a checked data set. A change that needs or has sign-off is left as it is."""
     change, result = review.change, review.result
@@ -60,7 +84,13 @@ def plan_repair(review: Review) -> RepairPlan:
         suggested[:] = -1
     policy = result.settings.policy
     must_trim = result.blames_rows and policy.level(LABEL_FLIP) == "fail"
-    suspicion = Suspicion(review.decision.p_mislabelled, rules, suggested)
+    # A label that was edited or verified since is no longer its source's doing.
+    is_theirs = (change.old_labels < 0) & ~review.accepted[change.reviewed]
+    rejected = change.supplied_by(review.dropped_sources)[change.reviewed] & is_theirs
+    rules[rejected] = SOURCE
+    failed = result.failed_sources if policy.level(SOURCE) == "fail" else []
+    by_source = [change.supplied_by([it.name])[change.reviewed] & is_theirs for it in failed]
+    suspicion = Suspicion(review.decision.p_mislabelled, rules, suggested, rejected, by_source)
     return plan_rows(change, suspicion, review.holdout, review.accepted, policy.max_fdr if must_trim else 1)
 
 
@@ -68,12 +98,14 @@ def plan_rows(
     change: Change, suspicion: Suspicion, holdout: Mask, accepted: Mask, max_fdr: float
 ) -> RepairPlan:
     """The plan for these suspicions. `holdout` and `accepted` cover every current row."""
-    rows, (p_mislabelled, rules, suggested) = change.reviewed, suspicion
+    rows, (p_mislabelled, rules, suggested, rejected, by_source) = change.reviewed, suspicion
     labels, held, flagged = change.labels[rows], holdout[rows], rules != ""
     trusted_labels, altered = _trusted_state(change)
     restorable = (trusted_labels >= 0) & (altered | (trusted_labels != labels))
 
     leaving = flagged & ~held & ~restorable
+    if rejected is not None:  # neither spared nor relabelled
+        leaving &= ~rejected
     spared = leaving & np.isin(labels, _emptied_classes(change.labels, rows[leaving], holdout))
     relabelled = leaving & ~spared & (suggested >= 0) & (suggested != labels)
     removed = flagged & ~(held | spared | relabelled)
@@ -83,13 +115,13 @@ def plan_rows(
     training = ~(held | accepted[rows]) & (labels >= 0)
     new_labels = np.where(relabelled, suggested, labels)
     candidates = training & ~(removed | spared)
-    trimmed = _most_doubtful(change, risks, candidates, max_fdr)
+    trimmed = _most_doubtful(change, risks, candidates, by_source, max_fdr)
     # If that would erase a class, its rows stay and the others have to reach the policy without them.
     all_labels = change.labels.copy()
     all_labels[rows] = np.where((removed | trimmed) & restorable, trusted_labels, new_labels)
     emptied = _emptied_classes(all_labels, rows[(removed | trimmed) & ~restorable], holdout)
     if (erased := trimmed & ~restorable & np.isin(new_labels, emptied)).any():
-        trimmed = _most_doubtful(change, risks, candidates & ~erased, max_fdr)
+        trimmed = _most_doubtful(change, risks, candidates & ~erased, by_source, max_fdr)
 
     removed |= trimmed
     restored = removed & restorable
@@ -114,15 +146,17 @@ def plan_rows(
     )
 
 
-def _most_doubtful(change: Change, risks: Floats, candidates: Mask, max_fdr: float) -> Mask:
+def _most_doubtful(
+    change: Change, risks: Floats, candidates: Mask, by_source: Sequence[Mask], max_fdr: float
+) -> Mask:
     """The fewest candidates to take out so that the mean risk of the others is at most `max_fdr`.
 
-    Added, edited and relabelled rows each have to reach it, so that no kind can pad another.
+    Each failed source, and added, edited and relabelled rows, have to reach it, so that none can pad another.
     """
     chosen = np.zeros(len(risks), bool)
     is_added, is_relabelled = change.origins < 0, change.old_labels >= 0
-    for kind in (is_added, is_relabelled, ~is_added & ~is_relabelled):
-        members = np.flatnonzero(candidates & kind)
+    for kind in (*by_source, is_added, is_relabelled, ~is_added & ~is_relabelled):
+        members = np.flatnonzero(candidates & kind & ~chosen)
         if not len(members) or risks[members].mean(dtype=float) <= max_fdr:
             continue
         # Ties go by content, so that the order of the rows changes nothing.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from securelearn_guard.phrases import shorten
+from securelearn_guard.phrases import quoted, shorten
 from securelearn_guard.report import wording
 from securelearn_guard.report.escape import MAX_SENTENCE, markdown
 from securelearn_guard.report.render import Context
@@ -12,6 +12,7 @@ from securelearn_guard.result import FileResult, Finding
 # GitHub refuses a comment of over 65,536 characters. The rest is for the Action's own lines.
 MAX_BYTES = 60_000
 FINDINGS_SHOWN = 10
+SOURCES_LISTED = 50
 MARKS = {"pass": "✅ Passed", "fail": "❌ Failed", "error": "⚠️ Could not check"}
 SIGN_OFF_MARK = "✋ Needs sign-off"
 
@@ -37,11 +38,25 @@ def _blocks(result: FileResult, context: Context) -> Iterator[str]:
     yield f"{title}\n\n**{_text(wording.headline(result).strip())}**"
     if sentences:
         yield "\n".join(f"- {sentence}" for sentence in sentences)
+    if len(result.sources) > wording.SOURCES_SHOWN and not result.is_left_to_person:
+        yield _sources(result)
     if result.verdict == "fail" and (shown := wording.leading(result, FINDINGS_SHOWN)):
         rows = [_row(finding, result) for finding in shown]
         yield "\n".join(["| Rule | Finding | Where |", "| --- | --- | --- |", *rows])
         yield wording.totals(result, len(shown))
     yield from (_step(*step) for step in wording.next_steps(result, context))
+
+
+def _sources(result: FileResult) -> str:
+    """More of them than the summary names, folded away."""
+    shown = result.sources[:SOURCES_LISTED]
+    rows = [
+        f"| {_text(quoted(it.name))} | {it.rows:,} | {wording.rate(it.estimated_fdr)} | {it.verdict} |"
+        for it in shown
+    ]
+    title = "Every source" if len(shown) == len(result.sources) else f"The worst {len(shown)} sources"
+    head = ["| Source | Rows | Estimated FDR | Verdict |", "| --- | --: | --: | --- |"]
+    return "\n".join([f"<details><summary>{title}</summary>", "", *head, *rows, "", "</details>"])
 
 
 def _row(finding: Finding, result: FileResult) -> str:

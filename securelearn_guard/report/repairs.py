@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from securelearn_guard.phrases import counted, first_of, quoted
+from securelearn_guard.phrases import counted, first_of, from_source, quoted
 from securelearn_guard.report.escape import Lines, shell
 from securelearn_guard.report.wording import question
 from securelearn_guard.result import Action, RepairCounts
@@ -60,10 +60,11 @@ def remarks(review: Review, counts: RepairCounts, fort: bool) -> Iterator[str]:
     result = review.result
     if result.signed_off is not None:
         yield "not repaired, since this change is signed off"
-    if not result.is_left_to_person:
+    if review.dropped_sources or not result.is_left_to_person:
         plan = plan_repair(review)
         if review.job.focus and len(plan.repairs.rows):
             yield f"the figures below are for a repair of all of {review.job.path}"
+        yield from _dropped_sources(review, plan)
         yield from _costs(review, plan)
         yield from _remains(plan, counts)
         if result.reasons and not (len(plan.repairs.rows) or result.unrepairable_reasons):
@@ -81,6 +82,19 @@ def remarks(review: Review, counts: RepairCounts, fort: bool) -> Iterator[str]:
         needs = "a dense numeric column that has many values and bears on the label"
         unkeyed = ", and labels that no key joins" if result.settings.labels else ""
         yield f"no FORT rows: they need {needs}{unkeyed}"
+
+
+def _dropped_sources(review: Review, plan: RepairPlan) -> Iterator[str]:
+    change, dropped = review.change, plan.repairs.rows[plan.repairs.actions == "dropped"]
+    for name in review.dropped_sources:
+        is_its = change.supplied_by([name])
+        gone, trusted = int(is_its[dropped].sum()), int(is_its.sum() - is_its[change.reviewed].sum())
+        others = int(is_its.sum()) - gone - trusted
+        yield (
+            f"dropped {counted(gone, 'row')} {from_source(name)}"
+            + (f"; kept {others:,} accepted, relabelled or held out" if others else "")
+            + (f"; kept {trusted:,} already trusted, which --no-base drops too" if trusted else "")
+        )
 
 
 def _costs(review: Review, plan: RepairPlan) -> Iterator[str]:

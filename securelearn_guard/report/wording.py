@@ -33,6 +33,8 @@ WELL_ABOVE = 2  # times `max_fdr`: a check that cannot detect that share is weak
 FEW_FLIPS, BLIND_SHARE = 20, 0.25
 FEW_ROWS = 50  # so many can still be looked at, and accepted, one by one
 REASONS_PER_RULE = 3
+SOURCES_SHOWN = 5
+MAX_NAME = 200  # characters of a source's name in a command
 WORST_FIRST: tuple[Verdict, ...] = ("error", "fail", "pass")
 MOVES_SHOWN = KEYS_SHOWN = 3
 SHEET = "sheet.csv"
@@ -88,16 +90,19 @@ def _weak_headline(result: FileResult) -> str:
 
 
 def summary(result: FileResult) -> list[str]:
-    """The sentences under the headline. A pass gets one."""
+    """The sentences under the headline. A pass gets one, and one on its sources."""
     if result.verdict == "error":
         return []
     if result.verdict == "pass":
         flags = result.flags
-        return [question(result) + (f"; doubtful: {positions(flags, result.path, 3)}" if flags else "")]
+        return [
+            question(result) + (f"; doubtful: {positions(flags, result.path, 3)}" if flags else ""),
+            *_sources(result),
+        ]
     if result.needs_sign_off:
         why = "this may well be meant, but the data cannot show it, so a person must say"
         return [*_other_reasons(result), *_moves(result), why, *_approval(result), question(result)]
-    sentences = [*_other_reasons(result), *_about_estimate(result)]
+    sentences = [*_other_reasons(result), *_about_estimate(result), *_sources(result)]
     if not result.blames_rows:
         sentences.append(
             "no single row is to blame: undo or correct the change, or sign it off if it is meant"
@@ -141,6 +146,20 @@ def _other_reasons(result: FileResult) -> list[str]:
             shown.append(reason_text(reason))
     rest = len(result.reasons) - len(shown)
     return shown[1:] + ([f"{counted(rest, 'more reason')} like these, in the JSON report"] if rest else [])
+
+
+def _sources(result: FileResult) -> list[str]:
+    """A sentence on the sources, worst first, if the policy names their column."""
+    if not result.sources or result.is_left_to_person:
+        return []
+    failed, total = len(result.failed_sources), len(result.sources)
+    shown = [
+        f"{quoted(it.name)} {rate(it.estimated_fdr)} in {counted(it.rows, 'row')}"
+        for it in result.sources[:SOURCES_SHOWN]
+    ]
+    verdict = f"{failed:,} of" if failed else "none of"
+    verb = "fail" if failed > 1 else "fails"
+    return [f"{verdict} {counted(total, 'source')} {verb}; estimated FDR: {first_of(shown, total)}"]
 
 
 def _moves(result: FileResult) -> list[str]:
@@ -358,6 +377,7 @@ def next_steps(result: FileResult, context: Context) -> list[tuple[str, str]]:
             ]
         else:
             steps.append(_repair(result, context, "drop the most doubtful rows"))
+        steps += _drop_sources(result, context)
         if "sanitized" not in result.outputs and not result.is_image_folder:
             steps.append(("or write a sanitized copy", command(context, "sanitize", result.path)))
     if result.unrepairable_reasons or not has_flags:
@@ -377,6 +397,17 @@ def _verifying(result: FileResult, context: Context, found: SpotCheckResult) -> 
         (purpose, command(context, "suspects", result.path, *rows, "--output", f"{rows[0][2:]}-{SHEET}"))
         for purpose, rows in wanted.items()
     ]
+
+
+def _drop_sources(result: FileResult, context: Context) -> list[tuple[str, str]]:
+    """The step that rejects the sources that fail, if they are few, and others would be left."""
+    names = [source.name for source in result.failed_sources]
+    fits = all(len(name) <= MAX_NAME and "\0" not in name for name in names)
+    if not (fits and 0 < len(names) < len(result.sources) and len(names) <= SOURCES_SHOWN):
+        return []
+    words = [word for name in names for word in ("--drop-source", name)]
+    purpose = "or drop the sources that fail" if len(names) > 1 else "or drop the source that fails"
+    return [(purpose, command(context, "sanitize", result.path, *words, "--in-place"))]
 
 
 def remedies(result: FileResult, context: Context, place: Place) -> list[tuple[str, str]]:

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from securelearn_guard.phrases import counted, percent, quoted
+from securelearn_guard.phrases import counted, from_source, percent
 from securelearn_guard.result import SOURCE, Notice
 from securelearn_guard.rules.context import FittedRule, Flagged, Outcome, RuleContext, Summary
 
@@ -23,7 +23,7 @@ def _conclude(limit: float, outcome: Outcome) -> Iterator[Notice | Flagged]:
     failed = [result for result in results if result.verdict == "fail"]
     parts = []
     for position, result in enumerate(failed[:MAX_NAMED]):
-        origin = f"from {quoted(result.name)}" if result.name else "with no source"
+        origin = from_source(result.name)
         figures = (
             f"{counted(result.rows, 'row')}, estimated FDR {result.estimated_fdr:.2f}, max_fdr {limit:g}"
         )
