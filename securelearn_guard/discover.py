@@ -1,15 +1,18 @@
-"""Find a repository's data sets, and propose each one's label."""
+"""Find a repository's data sets, and propose each one's label and source."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import Any
 
 from securelearn_guard.encoder_trial import EncoderTrial, try_encoder
 from securelearn_guard.errors import GuardError, NoLabelError
 from securelearn_guard.formats.paths import HELD_OUT, is_json, is_unread_data_file, partition_glob
 from securelearn_guard.pipeline import review
 from securelearn_guard.result import FileResult
+from securelearn_guard.review import Review
 from securelearn_guard.sources import dvc
 from securelearn_guard.sources.job import Job
 from securelearn_guard.sources.plan import job_for
@@ -21,6 +24,11 @@ _LABEL_WORDS = re.compile(
     r"spam|surviv|topic)"
 )
 _MAX_GUESSES = 2
+_SOURCE_NAME = re.compile(
+    r"(?i)_?(annotator|labell?er|rater|grader|coder|worker|vendor|(annotated|labell?ed)[ _-]?by|"
+    r"((data|label|annotation)[ _-]?)?source)([ _.-]?(id|name))?"
+)
+_MIN_SOURCE_ROWS = 5  # on average
 # What marks a shard in the names that Hugging Face, TensorFlow, Spark, Dask and Arrow give.
 _SHARD = re.compile(
     r"(\d+-of-\d+(-[0-9a-f]+)?|(?<=\bpart[-._])\d+([-_][\w-]+?)?(\.c\d+)?)(?=(\.[A-Za-z]\w*)*$)"
@@ -84,7 +92,7 @@ def propose(path: str, versions: Versions, progress: Callable[[str], None]) -> P
     try:
         job = job_for(replace(versions.request, files=(versions.shown(path),), no_base=True))
         try:
-            audit = review(job, None, progress)
+            audit = _with_source(review(job, None, progress), progress)
         except NoLabelError as error:
             return _guess(path, job, error.columns, progress)
     except GuardError as error:
@@ -99,12 +107,30 @@ def propose(path: str, versions: Versions, progress: Callable[[str], None]) -> P
 def _guess(path: str, job: Job, columns: Sequence[str], progress: Callable[[str], None]) -> Proposal:
     for label in _likeliest(columns):
         try:
-            audit = review(replace(job, settings=replace(job.settings, label=label)), None, progress)
+            audit = _audit(job, progress, label=label)
         except GuardError:
             continue
         if _is_learnable(audit.result):
+            audit = _with_source(audit, progress)
             return Proposal(path, audit.result, is_guess=True, trial=try_encoder(audit, progress))
     return Proposal(path, why_not="no column looks like a class label", has_no_label=True)
+
+
+def _audit(job: Job, progress: Callable[[str], None], **settings: Any) -> Review:
+    return review(replace(job, settings=replace(job.settings, **settings)), None, progress)
+
+
+def _with_source(audit: Review, progress: Callable[[str], None]) -> Review:
+    """The audit by source, if a column is named like one and its values repeat, as a text's do not."""
+    if audit.job.settings.source or not audit.result.judged_rows:
+        return audit
+    reading = audit.shards[0].table().reading
+    for name in filter(_SOURCE_NAME.fullmatch, [*reading.columns, *reading.metadata]):
+        with suppress(GuardError):
+            other = _audit(audit.job, progress, source=name)
+            if 1 < len(other.result.sources) <= other.result.rows / _MIN_SOURCE_ROWS:
+                return other
+    return audit
 
 
 def _likeliest(columns: Sequence[str]) -> Iterable[str]:

@@ -14,8 +14,10 @@ from securelearn_guard.config.starters import Origin
 from securelearn_guard.errors import InputError, PolicyError, VersionError
 from securelearn_guard.files import is_outside, write_atomically
 from securelearn_guard.formats.paths import UNREAD_ADVICE, is_json, is_unread_data_file
+from securelearn_guard.phrases import counted, quoted
 from securelearn_guard.report.escape import Lines, shell
 from securelearn_guard.report.wording import rate
+from securelearn_guard.result import FileResult
 from securelearn_guard.sources.encoder_folder import with_encoder_folder
 from securelearn_guard.sources.job import Request
 from securelearn_guard.sources.scope import Scope
@@ -91,6 +93,13 @@ def _survey(files: tuple[str, ...], versions: Versions) -> list["Proposal"]:
     return [it for it in proposals if not (it.has_no_label and is_json(it.path) and it.path not in listed)]
 
 
+def _sources(audit: FileResult) -> str:
+    return (
+        f"{quoted(audit.settings.source or '')} names {counted(len(audit.sources), 'source')}, of which "
+        f"{len(audit.failed_sources):,} would fail an audit. As `source` in the policy, it is no feature"
+    )
+
+
 def _show(proposals: list["Proposal"]) -> None:
     out = Lines(wants_colour())
     rows: list[tuple[str, ...]] = [
@@ -109,6 +118,9 @@ def _show(proposals: list["Proposal"]) -> None:
             "No data set found. Until the policy lists one, any file with a conventional label is checked."
         )
     out.table("Data sets:", [("path", "label", "rows", "classes", "baseline FDR"), *rows] if rows else [])
+    out.table(
+        "Sources:", [(it.path, _sources(it.audit)) for it in proposals if it.audit and it.audit.sources]
+    )
     if any(it.is_guess for it in proposals):
         out.add(f"Where a guess is wrong, put it right in {POLICY_FILE}.")
     if any(it.audit and it.audit.verdict == "fail" for it in proposals):
@@ -148,6 +160,7 @@ def _write_policy(proposals: list["Proposal"], versions: Versions) -> str | None
     entries: list[dict[str, Any]] = [
         {"path": it.path, "label": it.audit.label}
         | ({"holdout": True} if it.is_held_out else {})
+        | ({"source": it.audit.settings.source} if it.audit.settings.source else {})
         | ({"encoder": it.encoder} if it.encoder else {})
         for it in proposals
         if it.audit and not scope.owner(it.path)

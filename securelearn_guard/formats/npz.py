@@ -114,6 +114,7 @@ def read_arrays(arrays: Mapping[str, Array], settings: Settings, like: Reading |
             roles=column_roles(kinds, features, others, settings),
             unread=unread,
             label_style=style,
+            metadata=tuple(name for name in splits[0].aligned if name not in used and arrays[name].ndim == 1),
         ),
         layout=ArchiveLayout(splits, columns),
     )

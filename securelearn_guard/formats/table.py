@@ -98,6 +98,7 @@ class Reading:
     roles: Mapping[str, ColumnRole] = field(default_factory=dict)  # of each of `columns`
     label_style: LabelStyle | None = None  # None for classes
     unread: Mapping[str, int] = field(default_factory=dict)  # other arrays shaped like the features -> rows
+    metadata: tuple[str, ...] = ()  # other arrays with one value for each row, which the policy could name
 
 
 @dataclass(frozen=True, eq=False)
