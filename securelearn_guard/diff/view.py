@@ -64,6 +64,7 @@ class View:
             strings(features.texts, self.texts),
             self.image_shape,
             self.embedding_names,
+            features.image_files_of(rows) if self.image_shape else None,
         )
 
     def _numbers(self, features: Features, rows: Ints | slice) -> Array:
@@ -110,9 +111,11 @@ def stack(parts: Sequence[Features]) -> Features:
     first = parts[0]
     if len(parts) == 1:
         return first
+    files = [part.image_files for part in parts]
     return replace(
         first,
         numbers=np.concatenate([part.numbers for part in parts]),
+        image_files=None if any(it is None for it in files) else np.concatenate([it[:] for it in files]),
         categories={name: concat_strings([p.categories[name] for p in parts]) for name in first.categories},
         texts={name: concat_strings([part.texts[name] for part in parts]) for name in first.texts},
     )

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -147,7 +147,7 @@ class ImageRows:
     @cached_property
     def digests(self) -> list[bytes]:
         """Of each row's file. They tell which images changed, without decoding any."""
-        return self.files.digests(self.contents, self._check_size)
+        return self.files.digests(self.contents, _check_size)
 
     def digest_words(self) -> tuple[Hashes, Hashes]:
         """The first 128 bits of each digest, as two numbers."""
@@ -156,10 +156,7 @@ class ImageRows:
 
     def load(self, rows: Sequence[int]) -> list[bytes]:
         """The files of these rows."""
-        return load_all([self.contents[row] for row in rows], self._check_size)
-
-    def _check_size(self, size: int, path: str) -> None:
-        limits.IMAGE_BYTES.check(size, f" of {path}")
+        return load_all([self.contents[row] for row in rows], _check_size)
 
     def _pixels(self, rows: Ints) -> Array:
         limits.UNPACKED_BYTES.check(len(rows) * WIDTH, " of the images")
@@ -191,6 +188,42 @@ class ImageRows:
             raise InputError(f"{self.files.shown(self.paths[row])}: {error}") from error
         _CACHE.put(self.digests[row], pixels)
         return pixels
+
+
+def _check_size(size: int, path: str) -> None:
+    limits.IMAGE_BYTES.check(size, f" of {path}")
+
+
+class ImageFile(NamedTuple):
+    """A row's image in full, for a model that sees more than `SHAPE` keeps."""
+
+    digest: bytes
+    content: Content
+
+
+@dataclass(frozen=True, eq=False)
+class _FilesOf:
+    """The `Features.image_files` of a whole table. No file is hashed until rows are chosen."""
+
+    rows: ImageRows
+
+    def __getitem__(self, key: Ints | slice) -> Array:
+        chosen, digests = np.arange(len(self.rows))[key].tolist(), self.rows.digests
+        return np.fromiter((ImageFile(digests[row], self.rows.contents[row]) for row in chosen), object)
+
+
+def load_images(files: Sequence[ImageFile], side: int) -> list[Array]:
+    """Each as side x side x 3. One that cannot be decoded is black, as in `ImageRows`, which reports it."""
+
+    def pixels(content: bytes) -> Array:
+        try:
+            return np.asarray(upright(content, (side, side)).resize((side, side)))
+        except InputError:
+            return np.zeros((side, side, 3), np.uint8)
+
+    contents = [file.content for file in files]
+    batches = (load_all(contents[at : at + BATCH], _check_size) for at in range(0, len(contents), BATCH))
+    return [image for batch in batches for image in in_parallel(pixels, batch)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -296,7 +329,7 @@ def _with_pixels(table: Table, name: str, rows: ImageRows, settings: Settings) -
     """Pixels are the only features, so the other columns are left out."""
     own = table.features
     others = {**table.others, **own.strings}
-    features = Features(rows, PIXEL_NAMES, image_shape=SHAPE)  # type: ignore[arg-type]
+    features = Features(rows, PIXEL_NAMES, image_shape=SHAPE, image_files=_FilesOf(rows))  # type: ignore[arg-type]
     kinds = {it: kind for it, kind in table.reading.columns.items() if it in others}
     kinds[name], kinds[NAME] = "id", "number"
     unused = [it for it in own.names if it != name]

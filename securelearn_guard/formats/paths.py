@@ -93,6 +93,11 @@ TRAINING = r"train(?:ing)?"
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
+def is_split(folder: str) -> bool:
+    """Whether a folder's name is that of a training, test or validation split."""
+    return re.fullmatch(f"(?i){TRAINING}|{HELD_OUT}", folder) is not None
+
+
 def held_out_shards(paths: Collection[str]) -> set[str]:
     """Those of one data set's files that are named as a test or validation split.
 

@@ -58,6 +58,8 @@ class Features:
     texts: Mapping[str, DictColumn] = field(default_factory=dict)
     image_shape: tuple[int, ...] | None = None  # set if the numbers are pixels, which are then in image order
     embedding_names: frozenset[str] = frozenset()  # numbers that are positions in an embedding or other array
+    # If the pixels are files scaled down, a choice of its rows is an array of `images.ImageFile`.
+    image_files: Any = None
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -76,10 +78,14 @@ class Features:
     def names(self) -> tuple[str, ...]:
         return (*self.number_names, *self.strings)
 
+    def image_files_of(self, rows: Ints | slice) -> Array | None:
+        return None if self.image_files is None else self.image_files[rows]
+
     def take(self, rows: Ints | slice) -> Self:
         return replace(
             self,
             numbers=self.numbers[rows],
+            image_files=self.image_files_of(rows),
             categories={name: strings.take(rows) for name, strings in self.categories.items()},
             texts={name: strings.take(rows) for name, strings in self.texts.items()},
         )

@@ -18,7 +18,7 @@ from typing import ClassVar
 
 from securelearn_guard.config.settings import ReadOptions, Settings
 from securelearn_guard.files import is_outside, relative
-from securelearn_guard.formats.paths import HELD_OUT, TRAINING, is_image
+from securelearn_guard.formats.paths import is_image, is_split
 from securelearn_guard.sources.contents import (
     BATCH,
     CheckSize,
@@ -34,17 +34,16 @@ from securelearn_guard.sources.git import Git
 from securelearn_guard.sources.lfs import pointer_in
 
 MIN_CLASS_IMAGES = 10  # with fewer, a folder is more likely to hold plots or icons than a class
-_SPLIT = re.compile(f"(?i){TRAINING}|{HELD_OUT}")
 _TRIED_PATHS = 200  # to find the folder that a column's paths start from
 
 
 def split_and_class(paths: Collection[str]) -> list[tuple[str, str]]:
     """Of each path within a folder: train/cat/1.jpg gives ("train", "cat"). What is not there is empty."""
     folders = [path.split("/")[:-1] for path in paths]
-    has_splits = any(len(parts) > 1 and _SPLIT.fullmatch(parts[0]) for parts in folders)
+    has_splits = any(len(parts) > 1 and is_split(parts[0]) for parts in folders)
 
     def place(first: str = "", second: str = "", *_: str) -> tuple[str, str]:
-        return (first, second) if has_splits and _SPLIT.fullmatch(first) else ("", first)
+        return (first, second) if has_splits and is_split(first) else ("", first)
 
     return [place(*parts) for parts in folders]
 

@@ -9,7 +9,7 @@ def decoded(monkeypatch):
     """The files that have been decoded since the test began."""
     contents, decode = [], images.decode
     monkeypatch.setattr(images, "_CACHE", images._PixelCache())
-    monkeypatch.setattr(images, "decode", lambda content: (contents.append(content), decode(content))[1])
+    monkeypatch.setattr(images, "decode", lambda *it: (contents.append(it[0]), decode(*it))[1])
     return contents
 
 

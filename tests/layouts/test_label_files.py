@@ -12,21 +12,11 @@ import securelearn_guard
 from tests.support.changes import FAILED, PASSED, POLICY, check, gist, staged
 from tests.support.command import run_guard
 from tests.support.data import HONEST, POISONED, TRUSTED, flip
-from tests.support.images import write_all
+from tests.support.images import arrays, npy, write_all
 
 FLIPPED = flip(TRUSTED)
 ARRAYS = "datasets:\n  - {path: data/X.npy, labels: data/y.npy}\n"
 JSON = ("--format", "json")
-
-
-def npy(array):
-    content = io.BytesIO()
-    np.save(content, array)
-    return content.getvalue()
-
-
-def arrays(data, folder="data"):
-    return {f"{folder}/X.npy": npy(data.features), f"{folder}/y.npy": npy(data.labels)}
 
 
 def frames(data):

@@ -1,4 +1,4 @@
-"""Seeded pictures whose classes are clear: each class has its colour, on a noisy ground."""
+"""Files for each layout: seeded pictures, in which each class has its colour, and NPY arrays."""
 
 import io
 
@@ -27,6 +27,29 @@ def pictures(folder="data", count=30, start=0):
         for name in COLOURS
         for number in range(start, start + count)
     }
+
+
+def misfiled(folder="data"):
+    """Pictures of cedars, in the folders of the other classes."""
+    return {
+        f"{folder}/{('ash', 'birch')[number % 2]}/x{number}.png": saved(picture("cedar", number))
+        for number in range(100, 116)
+    }
+
+
+def path_table(paths):
+    """A CSV file that labels each picture by its folder."""
+    return "image,label\n" + "".join(f"{path},{path.split('/')[-2]}\n" for path in paths)
+
+
+def npy(array):
+    content = io.BytesIO()
+    np.save(content, array)
+    return content.getvalue()
+
+
+def arrays(data, folder="data"):
+    return {f"{folder}/X.npy": npy(data.features), f"{folder}/y.npy": npy(data.labels)}
 
 
 def write_all(root, files):
