@@ -20,6 +20,7 @@ from securelearn_guard.config.encoders import EXTRAS, Extra, hook_advice, instal
 from securelearn_guard.errors import GuardError, PolicyError
 from securelearn_guard.features import pretrained_models as models
 from securelearn_guard.features.pretrained_files import ModelFolder, find_model
+from securelearn_guard.formats.images import ImageFile, load_images
 from securelearn_guard.formats.table import DictColumn, Features
 from securelearn_guard.progress import report_step
 
@@ -94,11 +95,19 @@ class PretrainedEncoder:
         if self.extra == "text":
             return np.hstack([self._of_texts(texts) for texts in features.texts.values()])
         assert features.image_shape
+        if features.image_files is not None and len(features):
+            return self._embed(features.image_files[:], lambda file: b"file" + file.digest)
         pixels = np.asarray(features.numbers).reshape(-1, *features.image_shape)
         if not len(pixels):  # only the model knows how many dimensions it gives
             return self._embed(np.zeros((1, *features.image_shape)), np.ndarray.tobytes)[:0]
         form = repr(features.image_shape).encode()
         return self._embed(pixels, lambda image: form + models.as_bytes(image).tobytes())
+
+    def _load(self, items: list[Any]) -> list[Any]:
+        """Image files are decoded at the model's own size, and only if their embeddings are not cached."""
+        if isinstance(self.recipe, models.ImageRecipe) and isinstance(items[0], ImageFile):
+            return load_images(items, self.recipe.side)
+        return items
 
     def _of_texts(self, texts: DictColumn) -> Floats:
         codes, places = np.unique(texts.codes, return_inverse=True)
@@ -120,7 +129,8 @@ class PretrainedEncoder:
             for start in range(0, len(fresh), _STEP_ITEMS):
                 report_step(f"encoding {self.extra}: {start:,} of {len(fresh):,}")
                 some = fresh[start : start + _STEP_ITEMS]
-                computed = dict(zip(some, self._compute([wanted[key] for key in some]), strict=True))
+                loaded = self._load([wanted[key] for key in some])
+                computed = dict(zip(some, self._compute(loaded), strict=True))
                 _CACHE.put(computed)
                 _REMEMBERED.update(computed)
             if fresh:
