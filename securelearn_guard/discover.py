@@ -1,7 +1,7 @@
 """Find a repository's data sets, and propose each one's label and source."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -15,6 +15,7 @@ from securelearn_guard.result import FileResult
 from securelearn_guard.review import Review
 from securelearn_guard.sources import dvc
 from securelearn_guard.sources.job import Job
+from securelearn_guard.sources.linked import named_images
 from securelearn_guard.sources.plan import job_for
 from securelearn_guard.sources.scope import holds_classes, may_be_data
 from securelearn_guard.sources.versions import Stored, Versions
@@ -45,6 +46,8 @@ class Proposal:
     why_not: str = ""
     has_no_label: bool = False  # it was read, and no column can be learnt
     trial: EncoderTrial | None = None
+    labels: str | None = None  # the file that holds its labels, from the root
+    images: frozenset[str] = frozenset()  # those that its cells name
 
     @property
     def encoder(self) -> str | None:
@@ -56,12 +59,16 @@ class Proposal:
         return re.search(rf"(?i)(^|[/_.-])({HELD_OUT})[_.-][^/]*$", self.path) is not None
 
 
-def data_files(versions: Versions) -> list[str]:
-    """The data files that git or DVC tracks or that git would add, in any format. JSON must hold records."""
+def known_files(versions: Versions) -> set[str]:
+    """The files that git or DVC tracks, or that git would add."""
     git = versions.git
     untracked = git.fields("ls-files", "-z", "--others", "--exclude-standard")
     outputs = dvc.outputs(filter(dvc.is_record, untracked), versions.disk.read, git.root, "")
-    known = {*Stored(git, git.index()).files, *untracked, *outputs}
+    return {*Stored(git, git.index()).files, *untracked, *outputs}
+
+
+def data_files(known: Iterable[str], versions: Versions) -> list[str]:
+    """Those of the files that are data, in any format. JSON must hold records."""
     paths = [path for path in known if may_be_data(path) or is_unread_data_file(path)]
     return [
         path for path in paths if not is_json(path) or holds_classes(path, [versions.disk.file(path)], None)
@@ -87,20 +94,61 @@ def _numbered(path: str) -> str:
     return partition_glob(path) or re.sub(r"(?<![vV\d])\d+(?=(\.[A-Za-z]\w*)+$)", "[0-9]*", path)
 
 
-def propose(path: str, versions: Versions, progress: Callable[[str], None]) -> Proposal:
-    """Audit a file or glob, with a guess at its label if that has no conventional name."""
+def propose_all(
+    paths: Iterable[str], labels: Mapping[str, str], versions: Versions, progress: Callable[[str], None]
+) -> list[Proposal]:
+    """`labels` has the file that may hold each one's labels. One that does is no data set by itself."""
+    found: dict[str, Proposal] = {}
+    for path in sorted(paths := list(paths), key=lambda it: it not in labels):
+        if path not in {it.labels for it in found.values()}:
+            found[path] = propose(path, versions, progress, labels.get(path))
+    return [found[path] for path in paths if path in found]
+
+
+def propose_folders(
+    folders: Iterable[str], tables: Sequence[Proposal], versions: Versions, progress: Callable[[str], None]
+) -> Iterator[Proposal]:
+    """Folders of images that nobody named. Those that hold a table or its images are left to that table."""
+    taken = {path for it in tables if it.audit for path in (it.path, *it.images)}
+    for folder in folders:
+        if not any(path.startswith(f"{folder}/") for path in taken):
+            found = propose(folder, versions, progress)
+            if found.audit and not (found.encoder or _is_learnable(found.audit)):
+                found = Proposal(folder, why_not="its images do not look like classes; name it to add it")
+            yield found
+
+
+def propose(
+    path: str, versions: Versions, progress: Callable[[str], None], labels: str | None = None
+) -> Proposal:
+    """Audit a file, folder or glob. If it has no conventional label, try the file `labels`, or else guess."""
+    request = replace(versions.request, files=(versions.shown(path),), no_base=True)
     try:
-        job = job_for(replace(versions.request, files=(versions.shown(path),), no_base=True))
+        job = job_for(request)
         try:
             audit = _with_source(review(job, None, progress), progress)
         except NoLabelError as error:
+            if labels and not job.settings.labels:
+                request = replace(request, overrides={**request.overrides, "labels": versions.shown(labels)})
+                paired = propose(path, replace(versions, request=request), progress)
+                if paired.audit or not error.columns:  # or else it may only list the classes' names
+                    return paired
             return _guess(path, job, error.columns, progress)
     except GuardError as error:
         return Proposal(path, why_not=str(error).removeprefix(f"{versions.shown(path)}: "))
     if audit.result.judged_rows or job.settings.label:
-        return Proposal(path, audit.result, trial=try_encoder(audit, progress))
+        return _of_audit(path, audit, progress)
     return Proposal(
         path, why_not=f'too few rows of each class in "{audit.result.label}" to learn from', has_no_label=True
+    )
+
+
+def _of_audit(path: str, audit: Review, progress: Callable[[str], None]) -> Proposal:
+    job = audit.job
+    shards = job.shards if audit.result.has_image_files else ()
+    images = frozenset(image for shard in shards for image in named_images(shard, job.settings))
+    return Proposal(
+        path, audit.result, trial=try_encoder(audit, progress), labels=job.settings.labels, images=images
     )
 
 
@@ -111,8 +159,7 @@ def _guess(path: str, job: Job, columns: Sequence[str], progress: Callable[[str]
         except GuardError:
             continue
         if _is_learnable(audit.result):
-            audit = _with_source(audit, progress)
-            return Proposal(path, audit.result, is_guess=True, trial=try_encoder(audit, progress))
+            return replace(_of_audit(path, _with_source(audit, progress), progress), is_guess=True)
     return Proposal(path, why_not="no column looks like a class label", has_no_label=True)
 
 

@@ -67,7 +67,7 @@ def command(
     changed. A spot check also gives the share of false labels before these edits.
     """
     from securelearn_guard.formats.sheet import read_sheet
-    from securelearn_guard.repair.answers import match_sheet
+    from securelearn_guard.repair.answers import image_moves, match_sheet
     from securelearn_guard.report import applied
 
     versions = Versions(options.request, enclosing_disk(file))
@@ -88,14 +88,15 @@ def command(
         stamp = accept.Stamp.now((reason or "").strip() or f"verified in {sheet.name}", by, versions)
         receipt = _write(review, answers, stamp, folder, versions)
     to_stage = accept.files_to_commit(versions) if receipt else []
+    moves = image_moves(review, answers)
     if format == "json":
-        return show(applied.as_json(review.result, answers, receipt))
+        return show(applied.as_json(review.result, answers, receipt, moves))
     # Once a tracked file is edited, a plain check reviews only those edits.
     is_audit = review.result.mode == "audit" and versions.disk.git and not options.request.no_base
     context = Context(options=(*options.words, *(["--no-base"] if is_audit else [])), colour=wants_colour())
     steps = stage_step(replace(job, focus=None)) if receipt and answers.edits else {}
     steps |= {"stage the accepted rows": ["git", "add", *to_stage]} if to_stage else {}
-    show(applied.as_text(review.result, answers, receipt, steps, context))
+    show(applied.as_text(review.result, answers, receipt, moves, steps, context))
 
 
 def _write(

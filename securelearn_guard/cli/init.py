@@ -13,11 +13,12 @@ from securelearn_guard.config.settings import POLICY_FILE
 from securelearn_guard.config.starters import Origin
 from securelearn_guard.errors import InputError, PolicyError, VersionError
 from securelearn_guard.files import is_outside, write_atomically
-from securelearn_guard.formats.paths import UNREAD_ADVICE, is_json, is_unread_data_file
+from securelearn_guard.formats.paths import NPY, is_json, is_unread_data_file, module_for, unread_advice
 from securelearn_guard.phrases import counted, quoted
 from securelearn_guard.report.escape import Lines, shell
 from securelearn_guard.report.wording import rate
 from securelearn_guard.result import FileResult
+from securelearn_guard.sources.conventions import image_folders, label_files
 from securelearn_guard.sources.encoder_folder import with_encoder_folder
 from securelearn_guard.sources.job import Request
 from securelearn_guard.sources.scope import Scope
@@ -42,11 +43,17 @@ UNKNOWN_ACTION = "OWNER/securelearn-guard@REF"
 )
 @click.argument("files", nargs=-1, type=DATA_PATH)
 @click.option("--label", metavar="NAME", help="The label's column, in place of the one that is proposed.")
+@click.option("--labels", metavar="FILE", help="Another file that holds the labels of the one that you name.")
 @click.option("--repository", metavar="URL", help="Where the hook and the workflow get this tool from.")
 @click.option("--rev", metavar="REF", help="The tag or commit of that repository to use.")
 @click.option("--no-workflow", is_flag=True, help="Write no workflow for GitHub Actions.")
 def command(
-    files: tuple[str, ...], label: str | None, repository: str | None, rev: str | None, no_workflow: bool
+    files: tuple[str, ...],
+    label: str | None,
+    labels: str | None,
+    repository: str | None,
+    rev: str | None,
+    no_workflow: bool,
 ) -> None:
     """Set up the policy, the hook and the workflow.
 
@@ -55,7 +62,10 @@ def command(
     """
     if bool(repository) != bool(rev):
         raise click.UsageError("--repository and --rev go together")
-    versions = Versions(Request(overrides={"label": label} if label else {}), enclosing_disk())
+    if labels and len(files) != 1:
+        raise click.UsageError("--labels goes with one file or folder")
+    overrides = {name: value for name, value in {"label": label, "labels": labels}.items() if value}
+    versions = Versions(Request(overrides=overrides), enclosing_disk())
     if not versions.disk.git:
         raise VersionError("this folder is not in a git repository; run `git init` first")
     origin = Origin(repository, rev) if repository and rev else Origin.installed()
@@ -71,22 +81,23 @@ def command(
 
 
 def _survey(files: tuple[str, ...], versions: Versions) -> list["Proposal"]:
-    from securelearn_guard.discover import Proposal, as_data_sets, data_files, propose, with_other_shards
+    from securelearn_guard import discover
 
-    scope = Scope(own_policy(versions).policy)
+    scope, known = Scope(own_policy(versions).policy), discover.known_files(versions)
+    free = {it for it in known if not (scope.owner(it) or scope.excludes(it) or scope.labelled_by(it))}
     listed = sorted(dataset.pattern.text for dataset in scope.policy.datasets)
-    named = (path if scope.owner(path) else with_other_shards(path) for path in map(versions.inside, files))
-    paths = list(dict.fromkeys(named)) or listed + as_data_sets(
-        path for path in data_files(versions) if not (scope.owner(path) or scope.excludes(path))
-    )
+    named = (it if scope.owner(it) else discover.with_other_shards(it) for it in map(versions.inside, files))
+    paths = list(dict.fromkeys(named)) or listed + discover.as_data_sets(discover.data_files(free, versions))
     if outside := [path for path in paths if is_outside(path)]:
         raise InputError(f"{versions.shown(outside[0])} is outside the repository")
-    unread = set() if files else set(filter(is_unread_data_file, paths)) - set(listed)
+    labels = label_files(free)
+    unread = set() if files else set(filter(is_unread_data_file, paths)) - {*listed}
+    unread -= {path for path in labels if module_for(path) == NPY}
     with progress() as tell:
-        proposals = [
-            Proposal(path, why_not=UNREAD_ADVICE) if path in unread else propose(path, versions, tell)
-            for path in paths
-        ]
+        proposals = discover.propose_all((it for it in paths if it not in unread), labels, versions, tell)
+        proposals += discover.propose_folders([] if files else image_folders(free), proposals, versions, tell)
+    unread -= {labels.get(it.path) for it in proposals}
+    proposals += [discover.Proposal(it, why_not=unread_advice(it)) for it in paths if it in unread]
     if files and (bad := [proposal for proposal in proposals if not proposal.audit]):
         raise InputError(f"{versions.shown(bad[0].path)}: {bad[0].why_not}")
     # Most JSON is no data at all, so it is listed only as a data set.
@@ -105,7 +116,7 @@ def _show(proposals: list["Proposal"]) -> None:
     rows: list[tuple[str, ...]] = [
         (
             it.path,
-            f"{it.audit.label}{' (a guess)' if it.is_guess else ''}",
+            _label(it, it.audit),
             f"{it.audit.rows:,}",
             f"{len(it.audit.classes):,}",
             rate(it.audit.estimate.fdr) + (" (fails an audit)" if it.audit.verdict == "fail" else ""),
@@ -128,6 +139,20 @@ def _show(proposals: list["Proposal"]) -> None:
     out.table("Pretrained encoders:", [(it.path, _outcome(it.trial)) for it in proposals if it.trial])
     out.table("Left out:", [(it.path, it.why_not) for it in proposals if not it.audit])
     show(str(out).lstrip("\n") + "\n")
+
+
+def _label(proposal: "Proposal", audit: FileResult) -> str:
+    if audit.is_image_folder:
+        return "a folder a class"
+    where = f" in {proposal.labels}" if proposal.labels else ""
+    return f"{audit.label}{where}{' (a guess)' if proposal.is_guess else ''}"
+
+
+def _label_keys(proposal: "Proposal", audit: FileResult) -> dict[str, str]:
+    """A file of labels may have no name for them, and needs one only if it was given or guessed."""
+    if proposal.labels:
+        return {"labels": proposal.labels} | ({"label": audit.label} if audit.settings.label else {})
+    return {} if audit.is_image_folder else {"label": audit.label}
 
 
 def _outcome(trial: "EncoderTrial") -> str:
@@ -158,7 +183,7 @@ def _extras(proposals: list["Proposal"], versions: Versions) -> list[str]:
 def _write_policy(proposals: list["Proposal"], versions: Versions) -> str | None:
     scope = Scope(own_policy(versions).policy)
     entries: list[dict[str, Any]] = [
-        {"path": it.path, "label": it.audit.label}
+        {"path": it.path, **_label_keys(it, it.audit)}
         | ({"holdout": True} if it.is_held_out else {})
         | ({"source": it.audit.settings.source} if it.audit.settings.source else {})
         | ({"encoder": it.encoder} if it.encoder else {})

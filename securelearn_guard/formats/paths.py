@@ -42,7 +42,13 @@ _UNREAD = re.compile(
     r"(-\d+-of-\d+)?(\.(gz|bz2|xz|zst|lz4|zip|7z))?$"
 )
 READABLE = "CSV, JSON Lines, Parquet or NPZ"
-UNREAD_ADVICE = f"in a format that cannot be read; save it as {READABLE}, or list it under `exclude`"
+
+
+def unread_advice(path: str) -> str:
+    """Why a data file that nobody named is not read, and what to do."""
+    if module_for(path) == NPY:
+        return "one array with no labels; list it under `datasets` with its `labels`, or under `exclude`"
+    return f"in a format that cannot be read; save it as {READABLE}, or list it under `exclude`"
 
 
 def is_data_file(path: str) -> bool:

@@ -23,6 +23,7 @@ from securelearn_guard.phrases import counted, listed, not_found, quoted
 from securelearn_guard.repair.plan import RowRepairs
 from securelearn_guard.repair.sanitize import Sanitized, make_repairs
 from securelearn_guard.review import Review
+from securelearn_guard.sources.images import ImageFolder
 
 CONFIRMS = "ok"  # as a verified label, unless a class has that name
 RULE = "sheet"  # in a manifest, in place of the rule that flagged the row
@@ -132,6 +133,19 @@ def edited_copies(review: Review, answers: Answers) -> Iterator[Sanitized]:
         if (dropped := dropped - copy.counts["dropped"]) < 0:
             raise InputError(f"{copy.path} has its label in a folder's name, so its rows can only be dropped")
         yield copy
+
+
+def image_moves(review: Review, answers: Answers) -> dict[str, str | None]:
+    """What the edits ask of a folder of images: each file's new folder, or None to delete it."""
+    source = review.job.shards[0]
+    if not (isinstance(folder := source.load, ImageFolder) and source.images):
+        return {}
+    paths, shown = list(folder.images), source.images.shown
+    edits = sorted((paths[answers.rows[id]], answer) for id, answer in answers.edits.items())
+    return {
+        shown(path): None if it.drop else shown(folder.class_folder(path, it.verified_label or ""))
+        for path, it in edits
+    }
 
 
 # From a cell to the class that it means

@@ -18,20 +18,26 @@ def as_text(
     result: FileResult,
     answers: Answers,
     receipt: Path | None,
+    moves: Mapping[str, str | None],
     steps: Mapping[str, Sequence[str]],
     context: Context,
 ) -> str:
-    """`steps` maps a purpose to the words of its command."""
+    """`moves` is what `image_moves` gives, and `steps` maps a purpose to the words of its command."""
     out = Lines(context.colour)
     out.add(f"{result.path}: {headline(answers) if receipt else 'this sheet is applied already'}", bold=True)
     for sentence in remarks(answers, result):
         out.add(f"  {sentence}")
+    out.table("No image was moved or deleted. To do that, run:", [(_move(*it),) for it in moves.items()])
     commands = [("check it again", command(context, "check", result.path))]
     commands += [(purpose, shell(words)) for purpose, words in steps.items()]
     if receipt:
         commands.append(("undo this", command(context, "apply", result.path, "--undo", receipt.as_posix())))
     out.table("Next:", commands)
     return str(out)
+
+
+def _move(image: str, folder: str | None) -> str:
+    return shell(["rm", "--", image] if folder is None else ["mv", "-i", "--", image, f"{folder}/"])
 
 
 def headline(answers: Answers) -> str:
@@ -59,7 +65,9 @@ def remarks(answers: Answers, result: FileResult) -> Iterator[str]:
             )
 
 
-def as_json(result: FileResult, answers: Answers, receipt: Path | None) -> str:
+def as_json(
+    result: FileResult, answers: Answers, receipt: Path | None, moves: Mapping[str, str | None]
+) -> str:
     sample = answers.sample
     summary = {
         "path": result.path,
@@ -71,4 +79,5 @@ def as_json(result: FileResult, answers: Answers, receipt: Path | None) -> str:
         "sample": sample and {name: getattr(sample, name) for name in ("rows", "drawn", "answered", "false")},
         "receipt": receipt and receipt.as_posix(),
     }
+    summary |= {"moves": moves} if result.is_image_folder else {}
     return json.dumps(summary) + "\n"

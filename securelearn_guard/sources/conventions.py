@@ -47,7 +47,7 @@ def label_files(paths: Iterable[str]) -> dict[str, str]:
 def _name(path: str) -> str | None:
     """Without its folder and its ending. None if it is not that of a table or an array."""
     name, is_read = _ENDING.subn("", posixpath.basename(path))
-    return name if is_read else None
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name) if is_read else None
 
 
 def _without(word: re.Pattern[str], path: str, name: str) -> tuple[str, str]:

@@ -12,7 +12,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import ClassVar
 
@@ -72,16 +72,23 @@ class ImageFolder:
     PATH: ClassVar[str] = "path"
 
     def __call__(self) -> bytes:
-        places = split_and_class([within(self.folder, path) for path in self.images])
-        width = 3 if any(split for split, _ in places) else 2
+        width = 3 if any(split for split, _ in self._places.values()) else 2
         text = io.StringIO()
-        rows = (
-            (path, name, split or "train") for path, (split, name) in zip(self.images, places, strict=True)
-        )
+        rows = ((path, name, split or "train") for path, (split, name) in self._places.items())
         csv.writer(text, lineterminator="\n").writerows(
             row[:width] for row in [(self.PATH, "label", "split"), *rows]
         )
         return text.getvalue().encode(errors="replace")
+
+    def class_folder(self, path: str, label: str) -> str:
+        """Where an image belongs if it has this label: in the split that it is in now."""
+        split, _ = self._places[path]
+        return posixpath.normpath(posixpath.join(self.folder, split, label))
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[str, str]]:
+        places = split_and_class([within(self.folder, path) for path in self.images])
+        return dict(zip(self.images, places, strict=True))
 
     def settings(self, settings: Settings) -> Settings:
         """How to read the list. What the policy says of columns is about other data sets."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 
 from securelearn_guard.config.accepted import CHANGE, SPOT_CHECK, Accepted, SpotCheck
@@ -13,9 +14,9 @@ from securelearn_guard.config.settings import ACCEPTED_FILE, Settings
 from securelearn_guard.errors import InputError, PolicyError, VersionError
 from securelearn_guard.files import relative
 from securelearn_guard.formats.paths import (
-    UNREAD_ADVICE,
     is_image,
     is_unread_data_file,
+    unread_advice,
 )
 from securelearn_guard.sources.contents import Content, Files, Unavailable
 from securelearn_guard.sources.counterparts import SplitFinder
@@ -146,7 +147,10 @@ class Selection:
 
     def notes(self) -> list[str]:
         """What a reader might wrongly take to have been checked."""
-        unread = not_checked(list(map(self.versions.shown, self._unread())), UNREAD_ADVICE)
+        by_advice = groupby(
+            sorted(map(self.versions.shown, self._unread()), key=unread_advice), unread_advice
+        )
+        unread = [note for why, paths in by_advice for note in not_checked(list(paths), why)]
         if self.versions.request.on_disk or self.versions.request.files:
             return unread
         watched = [group for group in self._gathered if group.named or self._matters(group)]
@@ -311,7 +315,11 @@ def build_job(group: FileGroup, versions: Versions, effective: EffectivePolicy) 
         remarks=effective.remarks,
     )
     if audit.is_image_folder:  # it has none of the columns that the policy may name for all data sets
-        audit = replace(audit, settings=replace(settings, key=(), source=None, ignore=()))
+        # Its keys are its files' names, which git shows to whoever reads the report.
+        show_keys = settings.show_keys or audit.shards[0].store == "git"
+        audit = replace(
+            audit, settings=replace(settings, key=(), source=None, ignore=(), show_keys=show_keys)
+        )
     if request.reference is not None:
         return replace(
             audit, trusted=_reference(request.reference, audit, sources), against=request.reference

@@ -97,6 +97,33 @@ def test_accepted_images_pass(repo):
     assert gist(staged(repo))[0] == "pass"
 
 
+def test_a_sheet_gives_the_commands_that_move_the_images(repo):
+    repo.commit({**CLEAN, POLICY: policy("data")})
+    write_all(repo.path, WRONG)
+    repo.guard("suspects", "data", "--output", "sheet.csv")
+    rows = list(csv.DictReader(io.StringIO((repo.path / "sheet.csv").read_text())))
+    assert {row["key"] for row in rows} == set(WRONG)
+    answers = [f"{rows[0]['id']},,yes", *(f"{row['id']},cedar," for row in rows[1:])]
+    repo.write("sheet.csv", "\n".join(["id,verified_label,drop", *answers]))
+    before = on_disk(repo.path / "data")
+    said = repo.guard("apply", "data", "sheet.csv").stdout
+    assert on_disk(repo.path / "data") == before
+    commands = [line for line in said.splitlines() if line.startswith(("  mv ", "  rm "))]
+    repo.run("sh", "-ec", "\n".join(commands), check=True)
+    assert len(list(repo.path.glob("data/cedar/x*"))) == len(list(repo.path.glob("data/*/x*"))) == 15
+    assert gist(staged(repo))[0] == "pass"
+
+
+def test_a_log_names_images_only_if_git_holds_them(repo, record):
+    write_all(repo.path, {**CLEAN, POLICY: policy("data")})
+    record()
+    repo.commit()
+    write_all(repo.path, WRONG)
+    record()
+    said = repo.guard("check", "--staged", "--format", "markdown").stdout
+    assert ("/x1" in said) != (repo.path / ".dvc").exists()
+
+
 def test_splits_and_strays(guard, tmp_path):
     strays = {"data/train/ash/.DS_Store": "x", "data/train/ash/._a.png": "x", "data/README.md": "x"}
     write_all(
