@@ -271,6 +271,11 @@ def with_images(table: Table, files: ImageFiles, settings: Settings, like: Readi
             return _with_files(table, name, column, paths, contents, files, settings)
     if not columns:
         return table
+    if {*features.names} <= {*columns}:  # their paths alone would pass any change
+        raise NoLabelError(
+            f"the images that {listed(list(columns))} names were not found; "
+            "add them, or set read.images to the folder at which their paths start"
+        )
     note = f"the images that {listed(list(columns))} names were not found, so they are not checked"
     return replace(table, reading=replace(table.reading, notes=(*table.reading.notes, note)))
 

@@ -250,6 +250,11 @@ class Unplaced(Unavailable):
     store: ClassVar[Store] = "dvc"
 
 
+def is_unlisted(content: object) -> bool:
+    """Whether it is a DVC folder whose list of files is missing, and so might hold anything."""
+    return isinstance(content, Output) and content.is_folder
+
+
 def is_record(path: str) -> bool:
     """Whether this is a `.dvc` file or `dvc.lock`, in which DVC records what it tracks."""
     return path.endswith(".dvc") or posixpath.basename(path) in ("dvc.lock", "dvc.yaml")

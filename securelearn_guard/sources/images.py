@@ -29,11 +29,12 @@ from securelearn_guard.sources.contents import (
     Unavailable,
     load_all,
 )
-from securelearn_guard.sources.dvc import Output, is_in_cache
+from securelearn_guard.sources.dvc import Output, is_in_cache, is_unlisted
 from securelearn_guard.sources.git import Git
 from securelearn_guard.sources.lfs import pointer_in
 
 MIN_CLASS_IMAGES = 10  # with fewer, a folder is more likely to hold plots or icons than a class
+_MD5 = re.compile("[0-9a-f]{32}")
 _TRIED_PATHS = 200  # to find the folder that a column's paths start from
 
 
@@ -56,6 +57,16 @@ def class_sizes(folder: str, paths: Collection[str]) -> Counter[str]:
 def has_classes(folder: str, paths: Collection[str]) -> bool:
     """Whether the images fill class folders, so that nobody need say that they are a data set."""
     return sum(size >= MIN_CLASS_IMAGES for size in class_sizes(folder, paths).values()) > 1
+
+
+def file_at(path: str, files: Files) -> Content | None:
+    """The file, or else the DVC folder above it whose list is missing, and which fails when it is loaded."""
+    if path in files or not files:
+        return files.get(path)
+    while path := path.rpartition("/")[0]:
+        if is_unlisted(files.get(path)):
+            return files[path]
+    return None
 
 
 def within(folder: str, path: str) -> str:
@@ -152,7 +163,8 @@ class ImageFiles:
         algorithm, known = "md5" if (self.root / ".dvc").is_dir() else "sha256", self.known_digests
         unknown = [content for content in dict.fromkeys(contents) if content not in known]
         if algorithm == "md5":
-            known |= {it: _recorded(it.md5) for it in unknown if isinstance(it, Output)}
+            in_dvc = (it for it in unknown if isinstance(it, Output) and _MD5.fullmatch(it.md5))
+            known |= {it: bytes.fromhex(it.md5) for it in in_dvc}
             unknown = [content for content in unknown if content not in known]
         for start in range(0, len(unknown), 4 * BATCH):
             batch = unknown[start : start + 4 * BATCH]
@@ -160,16 +172,11 @@ class ImageFiles:
             for content, found in zip(batch, stored, strict=True):
                 pointer = pointer_in(found)
                 known[content] = (
-                    _recorded(pointer.sha256)
+                    bytes.fromhex(pointer.sha256)
                     if pointer
                     else hashlib.new(algorithm, found, usedforsecurity=False).digest()
                 )
         return [known[content] for content in contents]
-
-
-def _recorded(digest: str) -> bytes:
-    """A record that is no hash still gets a digest. Loading its file then says what is wrong."""
-    return bytes.fromhex(digest) if re.fullmatch("[0-9a-f]{32}|[0-9a-f]{64}", digest) else bytes(16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,7 +201,7 @@ class _Finder:
             return path, Unavailable("is not that of an image")
         # Cells are read with composed accents, and macOS may have saved the name without.
         for spelling in dict.fromkeys([path, unicodedata.normalize("NFD", path)]):
-            if content := files.tracked.get(spelling):
+            if content := file_at(spelling, files.tracked):
                 return spelling, self._outside if isinstance(content, Unavailable) else content
             if self.uses_disk and spelling not in files.newer and (content := self._on_disk(spelling)):
                 return spelling, content

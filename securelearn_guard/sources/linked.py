@@ -14,7 +14,7 @@ from securelearn_guard.errors import GuardError, InputError, VersionError
 from securelearn_guard.formats.paths import IMAGE_ENDING, held_out_shards, is_image, is_packed, partitions
 from securelearn_guard.sources.contents import Blob, Content, Files, Store, Unavailable
 from securelearn_guard.sources.dvc import Output
-from securelearn_guard.sources.images import ImageFiles, ImageFolder
+from securelearn_guard.sources.images import ImageFiles, ImageFolder, file_at
 from securelearn_guard.sources.job import Job, Source
 from securelearn_guard.sources.versions import Disk, Stored, Versions, edits_since
 
@@ -141,7 +141,7 @@ class SourceBuilder:
         return bool(files and self.changed_images) and _may_name_images(*min(files.items()))
 
     def _differs(self, path: str) -> bool:
-        before = self.changed_images.get(path)
+        before = file_at(path, self.changed_images)
         if before and isinstance(before, Output) and isinstance(current := self.versions.current, Disk):
             return not ((current.root / path).is_file() and before.is_held_by(current.file(path)()))
         return before is not None

@@ -22,7 +22,7 @@ from securelearn_guard.formats.paths import (
     partition_glob,
 )
 from securelearn_guard.sources.contents import Content, Files, Unavailable
-from securelearn_guard.sources.dvc import Output, Unplaced
+from securelearn_guard.sources.dvc import Unplaced, is_unlisted
 from securelearn_guard.sources.images import has_classes, within
 
 
@@ -153,7 +153,7 @@ class Scope:
 
     def owner(self, path: str, content: Content | None = None) -> Dataset | None:
         for dataset in self.policy.datasets:
-            if takes(dataset.pattern, path) or (_is_unlisted(content) and dataset.pattern.reaches(path)):
+            if takes(dataset.pattern, path) or (is_unlisted(content) and dataset.pattern.reaches(path)):
                 return None if self.excludes(path) else dataset
         return None
 
@@ -208,7 +208,7 @@ class Scope:
 
     def _may_be_unnamed_data(self, path: str, now: Content | None, before: Content | None) -> bool:
         """A partition counts though it is unchanged, since another of its data set may not be."""
-        is_wanted = (may_be_data(path) or _is_unlisted(now)) if now != before else partition_glob(path)
+        is_wanted = (may_be_data(path) or is_unlisted(now)) if now != before else partition_glob(path)
         return bool(is_wanted) and not self.excludes(path)
 
     def _without_strays(self, group: FileGroup) -> FileGroup:
@@ -241,8 +241,3 @@ class Scope:
         is_named = any(takes(name, posixpath.basename(path)) for name in names)
         is_data = is_data_file(path) or is_json_lines(path) or output.md5.endswith(".dir")
         return (is_named or is_data) and not self.excludes(path)
-
-
-def _is_unlisted(content: Content | None) -> bool:
-    """Whether it is a DVC folder whose list of files is missing, and so might hold anything."""
-    return isinstance(content, Output) and content.is_folder

@@ -72,7 +72,8 @@ class Stored:
 
     @cached_property
     def images(self) -> Files:
-        return {path: content for path, content in self.files.items() if is_image(path)}
+        """Its images, and the folders in DVC that might hold some."""
+        return {path: it for path, it in self.files.items() if is_image(path) or dvc.is_unlisted(it)}
 
     def bears_on_dvc(self, paths: Collection[str]) -> bool:
         """Whether a change to these files may change what DVC tracks, or where."""

@@ -10,12 +10,20 @@ import pytest
 from PIL import Image
 
 import securelearn_guard
+from securelearn_guard.diff.view import View, stack
+from securelearn_guard.features.pretrained import load_encoder
 from securelearn_guard.formats import images, limits
+from securelearn_guard.formats.io import read_table
+from securelearn_guard.sources.job import Request
+from securelearn_guard.sources.plan import job_for
 from tests.support.changes import POLICY, check, gist, policy, staged
 from tests.support.images import misfiled, picture, pictures, saved, write_all
+from tests.support.models import RESNET
+from tests.support.models import images as as_features
 
 JSON = ("--format", "json")
 CLEAN, MORE, WRONG = pictures(), pictures(count=8, start=30), misfiled()
+MANY, MANY_WRONG = pictures(count=80), misfiled(count=60)  # enough for an audit to be sure
 PASSED, FAILED = ("pass", "review", len(MORE)), ("fail", "review", len(WRONG))
 
 
@@ -28,13 +36,11 @@ def listed(path):
 
 
 def test_an_audit_names_the_misfiled_images(guard, tmp_path):
-    write_all(tmp_path, CLEAN)
-    assert gist(guard("check", "data", *JSON)) == ("pass", "audit", 90)
-    write_all(tmp_path, WRONG)
-    outcome = guard("check", "data", "--also", "html=report.html")
-    assert outcome.code == 1 and any(path in outcome.stdout for path in WRONG)
-    page = (tmp_path / "report.html").read_text()
-    assert all(path in page for path in WRONG) and "data:image/" in page
+    write_all(tmp_path, MANY)
+    assert gist(guard("check", "data", *JSON)) == ("pass", "audit", 240)
+    write_all(tmp_path, MANY_WRONG)
+    outcome = guard("check", "data", *JSON)
+    assert (outcome.code, {it["key"] for it in outcome.file["flagged"]}) == (1, set(MANY_WRONG))
 
 
 def test_a_review_through_the_hook(repo, record):
@@ -71,22 +77,39 @@ def test_the_index_is_judged_and_not_the_disk(repo):
 
 
 def test_sanitize_writes_a_list_and_moves_no_file(guard, tmp_path):
-    write_all(tmp_path, CLEAN | WRONG)
+    write_all(tmp_path, MANY | MANY_WRONG)
     before = on_disk(tmp_path / "data")
     assert guard("sanitize", "data", "--output", "kept.csv").code == 0
     kept = listed(tmp_path / "kept.csv")
-    assert all(kept[path] == path.split("/")[1] for path in CLEAN)
-    assert all(kept.get(path, "cedar") == "cedar" for path in WRONG)
+    assert all(kept[path] == path.split("/")[1] for path in MANY)
+    assert all(kept.get(path, "cedar") == "cedar" for path in MANY_WRONG)
     assert gist(guard("check", "kept.csv", *JSON))[0] == "pass"
     assert guard("sanitize", "data", "--in-place").code == 2
     assert on_disk(tmp_path / "data") == before
+
+
+def test_an_encoder_sees_detail_that_the_rules_do_not(tmp_path, monkeypatch, models):
+    """At 64 pixels, both are one flat grey."""
+    stripes = np.tile(np.uint8([0, 255]), (128, 64))
+    files = {
+        "data/a/1.png": saved(Image.fromarray(stripes)),
+        "data/b/1.png": saved(Image.fromarray(stripes.T)),
+    }
+    write_all(tmp_path, files)
+    monkeypatch.chdir(tmp_path)
+    job = job_for(Request(files=("data",)))
+    table = read_table(job.shards[0], job.settings)
+    rows = stack([View.of(table)(table.features, np.array([row])) for row in (1, 0)])
+    encoder = load_encoder(models(RESNET))
+    assert np.array_equal(*rows.numbers) and not np.allclose(*encoder(rows), atol=0.01)
+    assert np.array_equal(encoder(rows), encoder(as_features(np.stack([stripes.T, stripes]))))
 
 
 def test_the_python_api(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_all(tmp_path, CLEAN | WRONG | pictures("old"))
     result = securelearn_guard.check("data", reference="old")
-    assert (result.verdict, result.reviewed_rows) == ("fail", len(WRONG))
+    assert (result.verdict, result.details.reviewed_rows) == ("fail", len(WRONG))
 
 
 def test_accepted_images_pass(repo):
@@ -127,11 +150,12 @@ def test_a_log_names_images_only_if_git_holds_them(repo, record):
 def test_splits_and_strays(guard, tmp_path):
     strays = {"data/train/ash/.DS_Store": "x", "data/train/ash/._a.png": "x", "data/README.md": "x"}
     write_all(
-        tmp_path, pictures("data/train") | pictures("data/test", 10, 30) | misfiled("data/test") | strays
+        tmp_path,
+        pictures("data/train", 70) | pictures("data/test", 10, 70) | misfiled("data/test", 60) | strays,
     )
     outcome = guard("check", "data", *JSON)
     manifest = json.loads((tmp_path / outcome.file["outputs"]["manifest"]).read_text())
-    assert outcome.file["rows"] == 120 + len(WRONG)
+    assert outcome.file["rows"] == 300
     assert {it["action"] for it in manifest["flagged"]} == {"held_out"}
 
 
@@ -166,9 +190,9 @@ def test_sixteen_bits_are_not_clipped():
     ("content", "said"),
     [
         (b"<html>404</html>", "this is no image that can be read"),
-        (b"", "this is no image that can be read"),
+        (b"", "the file is empty"),
         (saved(picture("ash", 0, (200, 200)))[:900], "this image is cut off or damaged"),
-        (saved(Image.new("1", (10_000, 9_000))), "past the limit of 80,000,000"),
+        (saved(Image.new("1", (9_000, 9_000))), "past the limit of 80,000,000"),
     ],
     ids=["html", "empty", "cut", "large"],
 )
@@ -182,7 +206,7 @@ def test_a_bad_image_is_named_and_can_be_removed(repo, content, said):
 
 @pytest.mark.parametrize("name", ["IMAGES", "IMAGE_BYTES"])
 def test_past_a_limit_no_image_is_decoded(guard, tmp_path, monkeypatch, decoded, name):
-    monkeypatch.setattr(limits, name, limits.Limit(50, "it", "less"))
+    monkeypatch.setattr(limits, name, limits.Limit("it", 50, "less"))
     write_all(tmp_path, CLEAN)
     outcome = guard("check", "data")
     assert (outcome.code, "past the limit of 50" in outcome.output, decoded) == (2, True, [])

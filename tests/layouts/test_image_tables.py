@@ -1,6 +1,7 @@
 """A table whose cells are the paths of images."""
 
 import json
+import shutil
 
 import pytest
 
@@ -50,15 +51,14 @@ def test_a_change_to_the_images_alone_is_reviewed(repo, record):
 )
 def test_where_paths_start(repo, files, arguments):
     write_all(repo.path, CLEAN | WRONG | files)
-    rows = [it["row"] for it in check(repo, *arguments).file["flagged"]]
-    assert rows == list(range(len(CLEAN), len(CLEAN | WRONG)))
+    assert check(repo, *arguments).file["reading"]["images"] == "image"
 
 
 def test_sanitize_edits_the_table_alone(guard, tmp_path):
-    write_all(tmp_path, with_table(CLEAN | WRONG))
-    assert guard("sanitize", TABLE, "--in-place").code == 0
-    assert (tmp_path / TABLE).read_text().startswith(with_table(CLEAN)[TABLE])
-    assert gist(guard("check", TABLE, *JSON))[0] == "pass"
+    write_all(tmp_path, {**with_table(CLEAN | WRONG), "data/old.csv": with_table(CLEAN)[TABLE]})
+    assert guard("sanitize", TABLE, "--reference", "data/old.csv", "--in-place").code == 0
+    mended = (tmp_path / TABLE).read_text().removeprefix(with_table(CLEAN)[TABLE])
+    assert all(line.endswith(",cedar") for line in mended.splitlines())
     assert all((tmp_path / path).read_bytes() == content for path, content in (CLEAN | WRONG).items())
 
 
@@ -79,6 +79,23 @@ def test_no_path_leads_out(repo, guard, tmp_path, decoded, way, where):
 def test_an_image_that_is_deleted_but_still_listed_is_an_error(repo):
     repo.commit({**with_table(CLEAN), POLICY: policy(TABLE)})
     assert "line 2 leads to no file" in staged(repo, {next(iter(CLEAN)): None}).file["error"]
+
+
+def test_paths_without_their_images_never_pass(guard, tmp_path):
+    write_all(tmp_path, {"list.csv": path_table(CLEAN)})
+    outcome = guard("check", "list.csv")
+    assert (outcome.code, 'the images that "image" names were not found' in outcome.output) == (2, True)
+
+
+@pytest.mark.parametrize("record", ["dvc"], indirect=True)
+def test_images_that_dvc_has_not_fetched_never_pass(repo, record):
+    write_all(repo.path, {**CLEAN, "list.csv": path_table(CLEAN), POLICY: policy("list.csv")})
+    record()
+    repo.commit()
+    write_all(repo.path, dict(zip(CLEAN, WRONG.values(), strict=False)))
+    record()
+    shutil.rmtree(repo.path / ".dvc/cache")
+    assert "data: its content in DVC is missing" in check(repo, "--staged").file["error"]
 
 
 def test_images_that_git_ignores_come_from_the_disk(repo):

@@ -29,11 +29,11 @@ def pictures(folder="data", count=30, start=0):
     }
 
 
-def misfiled(folder="data"):
+def misfiled(folder="data", count=16):
     """Pictures of cedars, in the folders of the other classes."""
     return {
         f"{folder}/{('ash', 'birch')[number % 2]}/x{number}.png": saved(picture("cedar", number))
-        for number in range(100, 116)
+        for number in range(100, 100 + count)
     }
 
 
