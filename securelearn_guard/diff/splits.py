@@ -51,7 +51,7 @@ class Splits:
 
     job: Job
     comparison: Comparison
-    unread: list[str] = field(default_factory=list)  # why a counterpart could not be compared with
+    unread: list[str] = field(default_factory=list)  # a warning for each counterpart that cannot be read
 
     def pairs(self) -> Iterator[SplitPair]:
         view, job = self.comparison.views[0], self.job
@@ -74,8 +74,8 @@ class Splits:
                 yield from self._with(counterpart, held, is_new | counterpart.is_older)
             except (NoLabelError, NoRowsError):  # a set with no labels has none to leak
                 continue
-            except GuardError as error:
-                self.unread.append(f"not compared with {counterpart.path}: {error}")
+            except GuardError:  # which may quote cells that this data set's report must not show
+                self.unread.append(f"not compared with {counterpart.path}; check that file to see why")
 
     def _new_rows(self) -> Mask:
         change = self.comparison.views[0].change

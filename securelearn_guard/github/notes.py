@@ -11,7 +11,7 @@ from securelearn_guard.github import clone
 from securelearn_guard.github.request import Event, Inputs
 from securelearn_guard.phrases import quoted
 from securelearn_guard.report.sarif import MAX_RUNS
-from securelearn_guard.result import FileResult, Finding
+from securelearn_guard.result import SOURCE, FileResult, Finding, Notice
 from securelearn_guard.sources.git import Git
 from securelearn_guard.sources.images import ImageFolder
 from securelearn_guard.sources.job import Job
@@ -35,7 +35,13 @@ def without_cells(result: FileResult, job: Job) -> FileResult:
     )
     error = result.error and _unquoted(result.error, label)
     findings = tuple(_bare(finding, result.settings.show_keys) for finding in result.findings)
-    return replace(result, findings=findings, warnings=warnings, error=error)
+    reasons, warnings = (tuple(map(_anonymous, notices)) for notices in (result.reasons, warnings))
+    return replace(result, findings=findings, reasons=reasons, warnings=warnings, error=error, sources=())
+
+
+def _anonymous(notice: Notice) -> Notice:
+    """A source's name is a cell too, and may be a person's."""
+    return replace(notice, message=_unquoted(notice.message, None)) if notice.rule == SOURCE else notice
 
 
 def _unquoted(error: str, label: str | None) -> str:
@@ -45,6 +51,8 @@ def _unquoted(error: str, label: str | None) -> str:
 
 
 def _bare(finding: Finding, show_keys: bool) -> Finding:
+    if finding.rule == SOURCE:
+        finding = replace(finding, summary=_unquoted(finding.summary, None))
     if show_keys:
         return replace(finding, evidence=())
     flags = tuple(replace(flag, place=replace(flag.place, key=None)) for flag in finding.flags)

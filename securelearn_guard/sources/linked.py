@@ -203,6 +203,7 @@ def all_contents(job: Job) -> Iterator[object]:
     versions: Sequence[tuple[Sequence[Source], Settings]] = [
         (job.shards, job.settings),
         (job.trusted or (), job.trusted_settings or job.settings),
+        *(((*other.shards, *(other.trusted or ())), other.settings) for other in job.counterparts),
     ]
     for sources, settings in versions:
         has_images = True

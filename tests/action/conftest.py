@@ -16,6 +16,7 @@ from securelearn_guard.cli import action as entry
 from tests.action.hub import Hub
 from tests.action.server import REPOSITORY, TOKEN, serving
 from tests.support import PROJECT
+from tests.support.tools import require
 
 INPUTS = yaml.safe_load((PROJECT / "action.yml").read_text())["inputs"]
 DEFAULTS = {name: about["default"] for name, about in INPUTS.items()} | {"token": TOKEN}
@@ -87,3 +88,19 @@ def action(hub):
             )
 
         yield run
+
+
+@pytest.fixture
+def add(hub):
+    """`add(files, *targets)` writes the files, and tracks and pushes the targets or else each file."""
+    dvc = require("dvc")
+    hub.work.run(dvc, "init", check=True)
+    hub.work.run(dvc, "remote", "add", "--default", "store", hub.folder / "store", check=True)
+
+    def track(files, *targets):
+        for name, content in files.items():
+            hub.work.write(name, content)
+        hub.work.run(dvc, "add", *(targets or files), check=True)
+        hub.work.run(dvc, "push", check=True)
+
+    return track

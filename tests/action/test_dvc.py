@@ -11,25 +11,8 @@ from tests.action.hub import DATA
 from tests.action.test_gitlab import JOB, PAGE
 from tests.support.changes import POLICY, policy
 from tests.support.data import HONEST, POISONED, TRUSTED, sample
-from tests.support.tools import require
 
 MODEL = "weights"
-
-
-@pytest.fixture
-def add(hub):
-    """`add(files, *targets)` writes the files, and tracks and pushes the targets or else each file."""
-    dvc = require("dvc")
-    hub.work.run(dvc, "init", check=True)
-    hub.work.run(dvc, "remote", "add", "--default", "store", hub.folder / "store", check=True)
-
-    def track(files, *targets):
-        for name, content in files.items():
-            hub.work.write(name, content)
-        hub.work.run(dvc, "add", *(targets or files), check=True)
-        hub.work.run(dvc, "push", check=True)
-
-    return track
 
 
 def is_cached(clone, text):

@@ -160,3 +160,13 @@ def test_init_proposes_a_column_that_names_who_supplied_each_row(repo):
     entries = yaml.safe_load((repo.path / POLICY).read_text())["datasets"]
     assert [entry.get("source") for entry in entries] == ["Worker ID", "annotator", None]
     assert '"Worker ID" names 7 sources, of which 1 would fail an audit' in outcome.stdout
+
+
+def test_a_vendor_of_false_numbers_fails_by_name():
+    rng = np.random.default_rng(0)
+    rows = join(TRUSTED, HONEST)
+    honest = rows.assign(label=rows.x0 + rows.x1 + rng.normal(0, 0.5, len(rows)))
+    its = ACME + len(TRUSTED)
+    false = altered(honest, its, label=rng.permutation(honest.label[its]))
+    options = {"reference": honest[: len(TRUSTED)], "source": "vendor", "task": "regression"}
+    assert (failing(check(false, **options))[0], failing(check(honest, **options))) == ("acme", [])
