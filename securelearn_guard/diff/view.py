@@ -286,6 +286,7 @@ def _in_file_order(table: Table, names: set[str]) -> tuple[str, ...]:
 
 def empty_columns(features: Features) -> set[str]:
     """The columns in which every cell is missing."""
-    suspects = np.flatnonzero(np.isnan(features.numbers[:100]).all(axis=0))
+    has_floats = features.numbers.dtype.kind == "f"  # so that no image is decoded
+    suspects = np.flatnonzero(np.isnan(features.numbers[:100]).all(axis=0)) if has_floats else ()
     empty = {features.number_names[each] for each in suspects if np.isnan(features.numbers[:, each]).all()}
     return empty | {name for name, column in features.strings.items() if (column.codes < 0).all()}

@@ -197,7 +197,7 @@ def _shared_codes(one: DictColumn, other: DictColumn) -> tuple[Ints, Ints]:
     """The rows of both columns, as numbers that are equal where the strings are. -1 is missing."""
     merged = to_numpy(pc.dictionary_encode(pa.concat_arrays([one.values, other.values])).indices)
     first, second = np.split(merged, [len(one.values)])
-    return np.append(first, -1)[one.codes], np.append(second, -1)[other.codes]
+    return np.concatenate([first, [-1]])[one.codes], np.concatenate([second, [-1]])[other.codes]
 
 
 def _refuse(table: Table, is_wrong: Mask, fault: str) -> None:

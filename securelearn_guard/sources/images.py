@@ -16,11 +16,13 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import ClassVar
 
+from securelearn_guard.cache import Cache
 from securelearn_guard.config.settings import ReadOptions, Settings
 from securelearn_guard.files import is_outside, relative
 from securelearn_guard.formats.paths import is_image, is_split
 from securelearn_guard.sources.contents import (
     BATCH,
+    Blob,
     CheckSize,
     Content,
     Files,
@@ -34,6 +36,7 @@ from securelearn_guard.sources.git import Git
 from securelearn_guard.sources.lfs import pointer_in
 
 MIN_CLASS_IMAGES = 10  # with fewer, a folder is more likely to hold plots or icons than a class
+_DIGESTS = Cache("image-digests")
 _MD5 = re.compile("[0-9a-f]{32}")
 _TRIED_PATHS = 200  # to find the folder that a column's paths start from
 
@@ -159,13 +162,16 @@ class ImageFiles:
         return [path for path, _ in pairs], [content for _, content in pairs]
 
     def digests(self, contents: Sequence[Content], check_size: CheckSize) -> list[bytes]:
-        """A hash of each file. It is the one that DVC or LFS has recorded, so their files are not loaded."""
+        """A hash of each file. DVC and LFS have it on record, and that of a git blob is cached."""
         algorithm, known = "md5" if (self.root / ".dvc").is_dir() else "sha256", self.known_digests
         unknown = [content for content in dict.fromkeys(contents) if content not in known]
         if algorithm == "md5":
             in_dvc = (it for it in unknown if isinstance(it, Output) and _MD5.fullmatch(it.md5))
             known |= {it: bytes.fromhex(it.md5) for it in in_dvc}
-            unknown = [content for content in unknown if content not in known]
+        keys = {it: f"{algorithm} {it.name}".encode() for it in unknown if isinstance(it, Blob)}
+        cached = _DIGESTS.get(list(keys.values())) if keys else {}
+        known |= {blob: cached[key] for blob, key in keys.items() if key in cached}
+        unknown = [content for content in unknown if content not in known]
         for start in range(0, len(unknown), 4 * BATCH):
             batch = unknown[start : start + 4 * BATCH]
             stored = load_all(batch, check_size, keep_pointers=algorithm == "sha256")
@@ -176,6 +182,8 @@ class ImageFiles:
                     if pointer
                     else hashlib.new(algorithm, found, usedforsecurity=False).digest()
                 )
+        if fresh := {key: known[blob] for blob, key in keys.items() if key not in cached}:
+            _DIGESTS.put(fresh)
         return [known[content] for content in contents]
 
 

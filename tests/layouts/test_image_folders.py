@@ -14,6 +14,7 @@ from securelearn_guard.diff.view import View, stack
 from securelearn_guard.features.pretrained import load_encoder
 from securelearn_guard.formats import images, limits
 from securelearn_guard.formats.io import read_table
+from securelearn_guard.sources import images as image_sources
 from securelearn_guard.sources.job import Request
 from securelearn_guard.sources.plan import job_for
 from tests.support.changes import POLICY, check, gist, policy, staged
@@ -57,6 +58,20 @@ def test_a_review_through_the_hook(repo, record):
     write_all(repo.path, WRONG)
     record()
     assert gist(repo.guard("hook", *JSON)) == FAILED
+
+
+def test_a_review_reads_a_sample_of_the_unchanged_images(repo, tmp_path, monkeypatch, decoded):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    repo.commit({**pictures(count=1000), POLICY: policy("data")})
+    hashed, load_all = [], image_sources.load_all
+    monkeypatch.setattr(
+        image_sources, "load_all", lambda *it, **kw: hashed.extend(it[0]) or load_all(*it, **kw)
+    )
+    assert gist(staged(repo, pictures(count=2, start=1000))) == ("pass", "review", 6)
+    assert len(decoded) < 2500 < len(hashed)
+    hashed.clear()
+    assert gist(staged(repo, pictures(count=3, start=1000))) == ("pass", "review", 9)
+    assert len(hashed) == 3
 
 
 def test_a_move_is_a_new_label_and_a_new_name_is_nothing(repo):
