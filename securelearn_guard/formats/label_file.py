@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from securelearn_guard.config.settings import ReadOptions, Settings
 from securelearn_guard.errors import InputError, NoLabelError
 from securelearn_guard.formats.columns import column_roles, held_out, holdout_columns
 from securelearn_guard.formats.labels import NO_LABEL
-from securelearn_guard.formats.table import DictColumn, Edits, Reading, Table
+from securelearn_guard.formats.table import DictColumn, Edits, Reading, Table, normalize_label
 from securelearn_guard.phrases import counted, listed
 
 ReadFile = Callable[[Settings, Reading | None], Table]
@@ -50,7 +51,10 @@ def read_joined(
     key = _policy_key(features, labels, settings.key)
     if not key and (key := _ids_out_of_step(features, labels, settings)):
         features, labels = _read_both(read_features, read_labels, replace(settings, key=key), like)
-    rows = _by_key(features, labels, key) if key else _by_position(features, labels)
+    keyed = labels
+    if not key and (names := _renamed_id(features, labels)):
+        key, keyed = names[:1], replace(labels, others={names[0]: labels.others[names[1]]})
+    rows = _by_key(features, keyed, key) if key else _by_position(features, labels)
 
     added = {
         name: column.take(rows)
@@ -164,6 +168,21 @@ def _ids_out_of_step(features: Table, labels: Table, settings: Settings) -> tupl
         return np.array_equal(*_shared_codes(features.others[name], labels.others[name]))
 
     return () if all(map(is_in_step, shared)) else shared
+
+
+def _renamed_id(features: Table, labels: Table) -> tuple[str, ...]:
+    """The two names of an ID column whose order differs: alike but for case, or with the same values."""
+    own, theirs = (
+        [name for name in table.others if table.reading.columns.get(name) == "id"]
+        for table in (features, labels)
+    )
+    for names in product(sorted({*own} - {*theirs}), sorted({*theirs} - {*own})):
+        first, second = _shared_codes(features.others[names[0]], labels.others[names[1]])
+        is_same = normalize_label(names[0]) == normalize_label(names[1])
+        is_same = is_same or np.array_equal(np.unique(first), np.sort(second))
+        if is_same and not np.array_equal(first, second):
+            return names
+    return ()
 
 
 def _by_position(features: Table, labels: Table) -> Ints:

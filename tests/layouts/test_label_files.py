@@ -84,6 +84,14 @@ def test_labels_in_another_order_join_by_key(guard, tmp_path, policy):
     assert (flagged(outcome), outcome.file["reading"]["labels"]) == (FLIPPED.flipped, "y.csv, joined by id")
 
 
+@pytest.mark.parametrize("name", ["ID", "sample_id"])
+def test_an_id_under_another_name_still_joins(guard, tmp_path, name):
+    features, labels = frames(FLIPPED)
+    write_all(tmp_path, tables(features, labels.rename(columns={"id": name})))
+    outcome = guard("check", "x.csv", "--labels", "y.csv", *JSON)
+    assert (flagged(outcome), outcome.file["reading"]["labels"]) == (FLIPPED.flipped, "y.csv, joined by id")
+
+
 def test_a_key_in_an_archive_joins(guard, tmp_path):
     features, labels = frames(FLIPPED)
     np.savez(tmp_path / "x.npz", X=FLIPPED.features, id=features.id.to_numpy(str))
