@@ -25,12 +25,12 @@ from securelearn_guard.formats.json.probe import starts_as_records
 from securelearn_guard.formats.paths import is_data_file
 from securelearn_guard.phrases import counted
 from securelearn_guard.report.render import Context
+from securelearn_guard.report.wording import SHEET_ROWS
 from securelearn_guard.report.wording import command as command_line
 
 if TYPE_CHECKING:
     from securelearn_guard.formats.sheet import Draw
 
-DEFAULT_TOP = 50
 FORMATS = ("text", "csv", "json")
 
 
@@ -51,7 +51,7 @@ def _parse_top(ctx: click.Context, param: click.Parameter, value: str | None) ->
     ),
 )
 @click.argument("file", type=DATA_PATH)
-@click.option("--top", metavar="N|all", callback=_parse_top, help=f"How many rows.  [default: {DEFAULT_TOP}]")
+@click.option("--top", metavar="N|all", callback=_parse_top, help=f"How many rows.  [default: {SHEET_ROWS}]")
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Draw a spot check of so many rows.")
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Draw another sample.")
 @click.option("--format", type=click.Choice(FORMATS), help="[default: by the output's ending, or else text]")
@@ -91,7 +91,7 @@ def command(
             ranking, draws = draw_sample(review, sample, seed)
         else:
             ranking = rank(review)
-            ranking = ranking.take(~review.accepted[ranking.rows]).take(top or slice(DEFAULT_TOP))
+            ranking = ranking.take(~review.accepted[ranking.rows]).take(top or slice(SHEET_ROWS))
         suspects = name_rows(review, ranking)
     if format == "csv":
         text = formats.as_csv(suspects, draws, cells_of(review.aligned, ranking.rows) if suspects else {})

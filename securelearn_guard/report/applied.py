@@ -8,7 +8,7 @@ from securelearn_guard.phrases import counted, percent
 from securelearn_guard.repair.answers import Answers
 from securelearn_guard.report.escape import Lines, shell
 from securelearn_guard.report.render import Context
-from securelearn_guard.report.wording import command
+from securelearn_guard.report.wording import command, spot_check
 from securelearn_guard.result import FileResult
 
 ACTIONS = ("confirmed", "relabelled", "dropped")
@@ -29,6 +29,9 @@ def as_text(
         out.add(f"  {sentence}")
     out.table("No image was moved or deleted. To do that, run:", [(_move(*it),) for it in moves.items()])
     commands = [("check it again", command(context, "check", result.path))]
+    if answers.edits and not answers.sample:
+        # The false labels that are left are those that the model missed, so a check now understates them.
+        commands.append(("measure what is left", spot_check(result, context)))
     commands += [(purpose, shell(words)) for purpose, words in steps.items()]
     if receipt:
         commands.append(("undo this", command(context, "apply", result.path, "--undo", receipt.as_posix())))

@@ -37,6 +37,7 @@ SOURCES_SHOWN = 5
 MAX_NAME = 200  # characters of a source's name in a command
 WORST_FIRST: tuple[Verdict, ...] = ("error", "fail", "pass")
 MOVES_SHOWN = KEYS_SHOWN = 3
+SHEET_ROWS = 50  # that `suspects` lists by default
 SHEET = "sheet.csv"
 
 
@@ -369,10 +370,10 @@ def next_steps(result: FileResult, context: Context) -> list[tuple[str, str]]:
         return _verifying(result, context, result.spot_check)
     if result.blames_rows:
         if has_flags:
-            place = result.findings[0].flags[0].place
+            place, top = result.findings[0].flags[0].place, _enough_rows(result, result.estimate.fdr)
             steps += [
                 ("see why a row was flagged", _on_row(result, context, "explain", place)),
-                ("verify the worst in a sheet", command(context, "suspects", result.path, "--output", SHEET)),
+                ("verify the worst in a sheet", _sheet(result, context, SHEET, *top)),
                 *remedies(result, context, place),
             ]
         else:
@@ -388,14 +389,10 @@ def next_steps(result: FileResult, context: Context) -> list[tuple[str, str]]:
 
 def _verifying(result: FileResult, context: Context, found: SpotCheckResult) -> list[tuple[str, str]]:
     """No model could find what a spot check did, so only more verified rows answer it."""
-    false = found.estimated_fdr * (result.reviewed_rows - result.accepted_rows)
-    wanted = {
-        "verify the likeliest to be false": ("--top", str(FEW_ROWS * (1 + int(false // FEW_ROWS)))),
-        "then measure what is left": ("--sample", str(found.rows)),
-    }
+    top = _enough_rows(result, found.estimated_fdr)
     return [
-        (purpose, command(context, "suspects", result.path, *rows, "--output", f"{rows[0][2:]}-{SHEET}"))
-        for purpose, rows in wanted.items()
+        ("verify the likeliest to be false", _sheet(result, context, f"top-{SHEET}", *top)),
+        ("then measure what is left", spot_check(result, context, found.rows)),
     ]
 
 
@@ -408,6 +405,21 @@ def _drop_sources(result: FileResult, context: Context) -> list[tuple[str, str]]
     words = [word for name in names for word in ("--drop-source", name)]
     purpose = "or drop the sources that fail" if len(names) > 1 else "or drop the source that fails"
     return [(purpose, command(context, "sanitize", result.path, *words, "--in-place"))]
+
+
+def _enough_rows(result: FileResult, share: float) -> tuple[str, ...]:
+    """The option for a sheet as long as the number of false labels, unless the default is."""
+    false = share * (result.reviewed_rows - result.accepted_rows)
+    return ("--top", str(SHEET_ROWS * (1 + int(false // SHEET_ROWS)))) if false > SHEET_ROWS else ()
+
+
+def _sheet(result: FileResult, context: Context, name: str, *options: str) -> str:
+    return command(context, "suspects", result.path, *options, "--output", name)
+
+
+def spot_check(result: FileResult, context: Context, rows: int = 100) -> str:
+    """The command that draws a spot check."""
+    return _sheet(result, context, f"sample-{SHEET}", "--sample", str(rows))
 
 
 def remedies(result: FileResult, context: Context, place: Place) -> list[tuple[str, str]]:

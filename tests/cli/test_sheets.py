@@ -98,6 +98,7 @@ def test_the_suggested_commands_lead_from_the_failure_to_a_pass_and_back(repo):
     repo.write("sheet.csv", as_csv(filled(list(csv.DictReader(io.StringIO(content(repo, "sheet.csv")))))))
     applied = follow(listed, "apply")
     assert (content(repo), follow(applied, "check").code) == (TRUE.csv(), 0)
+    assert (follow(applied, "suspects").code, ',"sample",' in content(repo, "sample-sheet.csv")) == (0, True)
     follow(applied, "apply")
     assert (content(repo), content(repo, ACCEPTED)) == (POISONED.csv(), '{"version": 2}\n')
 
