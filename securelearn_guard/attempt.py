@@ -34,7 +34,7 @@ def _review(job: Job, scheduler: str | None, progress: Callable[[str], None] | N
     from securelearn_guard.pipeline import review
 
     done = review(job, scheduler, progress)
-    if job.spot_checks:
+    if job.spot_checks or job.former_labels:
         from securelearn_guard.spot_check import with_spot_checks
 
         done = with_spot_checks(done)

@@ -62,8 +62,10 @@ def with_spot_checks(review: Review) -> Review:
     """The review with the worst spot check of its rows. That can fail a check, but excuses nothing."""
     result, reviewed = review.result, review.change.reviewed
     unverified = int(_unverified(review).sum())
-    if not unverified or not (records := about(review, review.job.spot_checks, reviewed)):
+    if not unverified:
         return review
+    if not (records := about(review, review.job.spot_checks, reviewed)):
+        return _unmeasured(review)
 
     def rate(record: SpotCheck) -> Rate:
         # Rows that were removed by other means take their part of the false labels with them.
@@ -84,6 +86,19 @@ def with_spot_checks(review: Review) -> Review:
     elif found.exceeds(policy.max_fdr) and policy.level(LABEL_FLIP) == "warn":
         result = replace(result, warnings=(notice, *result.warnings))
     return replace(review, result=result)
+
+
+def _unmeasured(review: Review) -> Review:
+    """Warn of a pass that a sheet's corrections brought about, if no spot check has measured the rest."""
+    result = review.result
+    is_corrected = review.job.former_labels and result.accepted_rows
+    if not is_corrected or result.verdict != "pass" or result.settings.policy.level(LABEL_FLIP) == "off":
+        return review
+    message = (
+        "a sheet corrected the labels that the model doubted, so this estimate understates the rest; "
+        "`suspects --sample 100` measures them"
+    )
+    return replace(review, result=replace(result, warnings=(Notice(LABEL_FLIP, message), *result.warnings)))
 
 
 def _unverified(review: Review) -> Mask:

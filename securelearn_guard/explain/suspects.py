@@ -12,7 +12,7 @@ from securelearn_guard.config.settings import Policy
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.diff.shards import Shard
 from securelearn_guard.learn.reference import ReferenceModel, class_proba, of_label
-from securelearn_guard.noise.verified import LabelCorrector, Observed
+from securelearn_guard.noise.verified import LabelCorrector, Observed, pool
 from securelearn_guard.result import LABEL_FLIP, Flag
 from securelearn_guard.review import Review
 from securelearn_guard.threads import in_chunks, serial_blas
@@ -47,7 +47,7 @@ def rank(review: Review) -> Ranking:
     p_false = 1 - (1 - decision.p_mislabelled.astype(float)) * (1 - labels.p_baseline)
     scores = np.where(is_open, np.maximum(p_false, UNFOUND * expit(labels.log_odds.astype(float))), 0)
     suggested = np.where(is_open, np.where(old >= 0, old, labels.suggested_class), -1)
-    if corrected := _by_verified_rows(review, is_open):
+    if corrected := _by_verified_rows(review, is_open, scores[is_open]):
         scores[is_open], suggested[is_open] = corrected
     suggested[suggested == change.labels[rows]] = -1
 
@@ -67,7 +67,7 @@ def rank(review: Review) -> Ranking:
     return Ranking(rows, scores, suggested, rules).take(order)
 
 
-def _by_verified_rows(review: Review, is_open: Mask) -> tuple[Floats, Ints] | None:
+def _by_verified_rows(review: Review, is_open: Mask, scores: Floats) -> tuple[Floats, Ints] | None:
     """Each open row's chance of a false label, and its likeliest other class, as verified rows teach them.
 
     It takes a spot check: rows that were accepted one by one are only those that turned out to be right.
@@ -84,12 +84,14 @@ def _by_verified_rows(review: Review, is_open: Mask) -> tuple[Floats, Ints] | No
         codes.get(was or "", now)
         for was, now in zip(former_labels(review, verified), rows.labels, strict=True)
     ]
+    if not (mistakes := int(np.count_nonzero(rows.labels != given))):
+        return None
     with serial_blas():
         observed = _observe(model, rows)._replace(labels=np.array(given))
         corrector = LabelCorrector.fit(observed, rows.labels, model.left_out.embedding.mean(0))
     shards = review.aligned.visit(partial(_correct_shard, model, corrector), change.reviewed[is_open])
     p_false, suggested = map(np.concatenate, zip(*(part for shard in shards for part in shard), strict=True))
-    return p_false, suggested
+    return pool(scores, p_false, mistakes), suggested
 
 
 def _observe(model: ReferenceModel, rows: Rows) -> Observed:

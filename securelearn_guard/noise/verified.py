@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from securelearn_guard.arrays import Floats, Ints
+from securelearn_guard.arrays import Floats, Ints, expit, logit
 from securelearn_guard.learn.stacking import softmax
 from securelearn_guard.noise.models import one_hot
 
@@ -21,6 +21,7 @@ MIN_PROBA = 1e-3
 EMBEDDING_LENGTH = 2.0  # the prior deviation of a logit, between unrelated rows
 # The priors of the weights of the model's log probability and of the given label. All others are N(0, 1).
 PRIOR_MEANS, PRIOR_PRECISIONS = (0.5, 1.0), (0.5, 0.1)
+PRIOR_MISTAKES = 5  # with so many verified false labels, the correction counts as much as the model
 
 
 class Observed(NamedTuple):
@@ -67,6 +68,13 @@ class LabelCorrector:
     def _proba(self, evidence: Floats, design: Floats) -> Floats:
         by_class = design @ self.weights[:-1] + evidence[1] * self.weights[-1]
         return softmax(np.tensordot(self.shared, evidence, 1) + by_class)
+
+
+def pool(uncorrected: Floats, corrected: Floats, mistakes: int) -> Floats:
+    """Chances of a false label, averaged in log odds: a correction from few mistakes is mostly noise."""
+    weight = mistakes / (mistakes + PRIOR_MISTAKES)
+    before, after = (logit(each.clip(1e-6, 1 - 1e-6)) for each in (uncorrected, corrected))
+    return expit((1 - weight) * before + weight * after)
 
 
 def _design(rows: Observed, centre: Floats) -> tuple[Floats, Floats]:

@@ -91,7 +91,11 @@ def plan_repair(review: Review) -> RepairPlan:
     failed = result.failed_sources if policy.level(SOURCE) == "fail" else []
     by_source = [change.supplied_by([it.name])[change.reviewed] & is_theirs for it in failed]
     suspicion = Suspicion(review.decision.p_mislabelled, rules, suggested, rejected, by_source)
-    return plan_rows(change, suspicion, review.holdout, review.accepted, policy.max_fdr if must_trim else 1)
+    plan = plan_rows(change, suspicion, review.holdout, review.accepted, policy.max_fdr if must_trim else 1)
+    if found := result.spot_check:  # which also counts the false labels that the model cannot see
+        false = found.estimated_fdr * plan.class_sizes.sum() - len(plan.repairs.rows)
+        plan = replace(plan, unfound=max(plan.unfound, float(false)))
+    return plan
 
 
 def plan_rows(

@@ -67,7 +67,9 @@ def remarks(review: Review, counts: RepairCounts, fort: bool) -> Iterator[str]:
         yield from _dropped_sources(review, plan)
         yield from _costs(review, plan)
         yield from _remains(plan, counts)
-        if result.reasons and not (len(plan.repairs.rows) or result.unrepairable_reasons):
+        if result.spot_check and result.spot_check.fails:
+            yield "a spot check found more than a model can; mend the rest with `suspects` and `apply`"
+        elif result.reasons and not (len(plan.repairs.rows) or result.unrepairable_reasons):
             yield f"not repaired, since no row stands out: {result.reasons[0].message}"
     for reason in result.unrepairable_reasons:
         if reason.needs_sign_off:

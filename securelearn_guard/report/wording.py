@@ -82,8 +82,11 @@ def _weak_headline(result: FileResult) -> str:
     detectable = result.estimate.detectable_fdr
     share = "any share" if detectable >= 1 else f"up to about {percent(detectable)}"
     figures = f"(detectable FDR {rate(detectable)}, max_fdr {result.settings.policy.max_fdr:g})"
-    if detectable * result.judged_rows < FEW_FLIPS:
-        rows = counted(result.judged_rows, "row")
+    if is_lower_bound(result) and detectable < 1:
+        figures = f"even if random {figures}"
+    unverified = min(result.judged_rows, result.reviewed_rows - result.accepted_rows)
+    if detectable * unverified < FEW_FLIPS:
+        rows = counted(unverified, "row")
         return f"{_false_share(result)}, but with only {rows} to judge, {share} could pass {figures}"
     if detectable >= BLIND_SHARE:
         return f"the features say little about the labels, so {share} could be false and pass {figures}"

@@ -289,6 +289,21 @@ def test_a_spot_check_fails_later_audits_until_the_noise_that_it_found_is_mended
     assert "by a spot check of 100 rows" in repo.guard("check", "rules.csv", "--no-base").stdout
 
 
+def test_hints_and_repairs_go_by_the_number_that_a_spot_check_found(repo):
+    repo.write("rules.csv", CONSISTENT)
+    apply(repo, spot_check(repo), file="rules.csv")
+    top = re.search(r"--top (\d+)", repo.guard("check", "rules.csv", "--emit", "never").stdout)
+    left = re.search(r"probably left: about (\d+)", repo.guard("sanitize", "rules.csv", "--no-fort").stdout)
+    assert (int(top[1]), int(left[1])) == pytest.approx((270, 270), abs=80)
+
+
+def test_a_pass_after_corrections_warns_until_a_spot_check_measures_the_rest(repo):
+    apply(repo, filled(suspects(repo)))
+    assert "understates the rest" in repo.guard("check", "train.csv").stdout
+    apply(repo, filled(suspects(repo, "--sample", 20)))
+    assert "understates the rest" not in repo.guard("check", "train.csv").stdout
+
+
 def test_verified_rows_teach_the_ranking_what_no_model_could_see(repo):
     def mended_by_the_top_250():
         top = suspects(repo, "--top", 250, "--no-base", file="rules.csv")
