@@ -120,7 +120,9 @@ def _group(
     p_true = (1 - false_labels.p_mislabelled[rows]) * (1 - scores.p_baseline[rows])
     is_clear = flagged.relabellable & ((old >= 0) | scores.is_clear[rows] & (p_true < 1 - SURE_ENOUGH))
     pairs, sizes = np.unique(np.column_stack([labels, others]), axis=0, return_counts=True)
-    is_one_pair = flagged.relabellable and sizes.max() > SURE_ENOUGH * len(rows)
+    is_one_pair = (
+        flagged.relabellable and change.task == "classification" and sizes.max() > SURE_ENOUGH * len(rows)
+    )
     return Group(
         rule,
         flagged.summary.of(len(rows)),

@@ -313,22 +313,24 @@ def _job(data: Any, y: Any, reference: Any, options: CheckOptions) -> tuple[Job,
         raise InputError("labels= names the file that labels another file; give labels in memory as y")
     else:
         name = overrides.get("label", getattr(y, "name", None))
-        given = as_input(data, y, None if name in (None, "") else str(name))
+        given = as_input(
+            data, y, None if name in (None, "") else str(name), override(Settings(), overrides).task
+        )
         settings = override(override(Settings(), given.settings), overrides)
         settings = replace(settings, label=given.settings.get("label", settings.label))
         source = given.source("data")
         job = Job(source.path, (source,), settings)
     if reference is not None:
-        source = _reference(reference, job.settings.label)
+        source = _reference(reference, job.settings)
         job = replace(job, trusted=(source,), against="reference", trusted_settings=None, unpinned=None)
     return job, given
 
 
-def _reference(reference: Any, label: str | None) -> Source:
+def _reference(reference: Any, settings: Settings) -> Source:
     if _is_path(reference):
         return Source(os.fspath(reference), OnDisk(Path(reference), os.fspath(reference)))
     data, y = reference if isinstance(reference, tuple) and len(reference) == 2 else (reference, None)
-    return as_input(data, y, label).source("reference")
+    return as_input(data, y, settings.label, settings.task).source("reference")
 
 
 def _overrides(options: CheckOptions) -> dict[str, Any]:

@@ -15,9 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import issparse
 
+from securelearn_guard.api.tags import TagLists, as_tag_lists
 from securelearn_guard.arrays import Array, Ints
 from securelearn_guard.arrow import joined
-from securelearn_guard.config.settings import Settings
+from securelearn_guard.config.settings import Settings, Task
 from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.formats import npz, parquet
 from securelearn_guard.formats.io import InMemory
@@ -130,15 +131,17 @@ class Input(ABC):
         return replace(table, reading=replace(table.reading, format="memory"))
 
 
-def as_input(data: Any, y: Any, label: str | None) -> Input:
+def as_input(data: Any, y: Any, label: str | None, task: Task = "classification") -> Input:
     """The `Input` for this kind of data. `label` names the column that `y` becomes, if it is given."""
     if is_polars(data, "LazyFrame"):
         raise InputError("a LazyFrame has no rows yet; call its collect() first")
     data = _rectangular(data, "the data's rows differ in length; fill the missing cells with NaN")
     shape = _shape(data)
+    if task == "multilabel" and y is not None and (lists := as_tag_lists(y)):
+        return Tagged(as_input(data, lists.cells, label), lists)
     if y is not None:
         y = y.toarray() if issparse(y) else y
-        y_shape = _shape(_rectangular(y, "y is ragged; give one label a row"))
+        y_shape = _shape(_rectangular(y, 'y is ragged; give one label a row, or task="multilabel"'))
         if y_shape[:1] != shape[:1]:
             raise InputError(f"the data has shape {shape} and y has {y_shape}; give one label a row")
     if isinstance(data, pd.DataFrame):
@@ -154,6 +157,20 @@ def as_input(data: Any, y: Any, label: str | None) -> Input:
     if isinstance(data, np.ndarray) and data.dtype.kind in "OT" and data.ndim <= 2:
         return ObjectArray(data, y, label)
     return Arrays(data, y)
+
+
+class Tagged(Input):
+    """Data of any kind, whose `y` holds sets of tags."""
+
+    def __init__(self, data: Input, lists: TagLists) -> None:
+        self._data, self._lists, self.index, self.settings = data, lists, data.index, data.settings
+
+    def read(self, settings: Settings, like: Reading | None) -> Table:
+        return self._data.read(settings, like)
+
+    def edited(self, table: Table, plan: EditPlan) -> tuple[Any, Any]:
+        data, cells = self._data.edited(table, plan)
+        return data, self._lists.restore([it if isinstance(it, str) else None for it in cells], plan.sources)
 
 
 class Frame(Input):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,14 @@ from securelearn_guard.diff.view import decode
 from securelearn_guard.explain.contrast import Extreme, FeatureContribution, contributions, extremes
 from securelearn_guard.explain.marks import Box, patch_box
 from securelearn_guard.explain.pictures import photos
+from securelearn_guard.explain.targets import (
+    Expected,
+    Sides,
+    TargetPlot,
+    compare_target,
+    plot_targets,
+    target_model,
+)
 from securelearn_guard.formats.table import Features
 from securelearn_guard.learn.reference import ReferenceModel, class_proba
 from securelearn_guard.phrases import number, shorten
@@ -71,7 +79,9 @@ class Explanation:
     finding: Finding | None
     flag: Flag | None
     proba: Mapping[str, float]  # of each class, from the features alone; likeliest first
-    other_class: str | None  # the class that `contributions` speak for
+    expected: Expected | None  # for a number, in place of `proba`, which for a set is of each tag
+    own_class: str  # what `contributions` compare: the rows with this label, and
+    other_class: str | None  # the class that they speak for
     contributions: tuple[FeatureContribution, ...]
     extremes: tuple[Extreme, ...]
 
@@ -201,17 +211,14 @@ def explain(review: Review, index: int) -> Explanation:
     flags = ((finding, flag) for finding in review.result.findings for flag in finding.flags)
     finding, flag = next((pair for pair in flags if pair[1].place.index == index), (None, None))
 
-    proba = class_proba(model, model.predict(row))[0] if model else np.empty(0)
-    ranked = np.argsort(-proba, kind="stable").tolist()
-    label = int(row.labels[0])
-    other_class = next((each for each in ranked if each != label), None)
-    if flag and flag.suggested_label in classes:
-        other_class = classes.index(flag.suggested_label)
-    found = (
-        contributions(row, model.training.rows, label, other_class)[:5]
-        if model and other_class is not None
-        else []
-    )
+    label, suggested = int(row.labels[0]), flag.suggested_label if flag else None
+    name, expected, found = (*classes, "")[label], None, []
+    if target := target_model(model):
+        proba, expected, sides = compare_target(target, row, name, suggested or _look_alike(review, index))
+    else:
+        proba, sides = _compare_class(model, row, classes, suggested)
+    if sides:
+        found = contributions(row, sides.rows, 0, 1)[:5]
     far = extremes(row, model.training.rows) if model else []
 
     first = [*(_evidence_columns(finding, row) if finding and finding.rule != LABEL_FLIP else ())]
@@ -221,15 +228,37 @@ def explain(review: Review, index: int) -> Explanation:
         result=review.result,
         comparison=beside_neighbours(review, row, places, [finding], first, are_trusted=not under_review),
         under_review=under_review,
-        is_class_learnt=model is None or label in model.training.learnt,
+        is_class_learnt=model is None or target is not None or label in model.training.learnt,
         accepted=bool(accepted_among(review, indexes, review.job.accepted)[0]),
         finding=finding,
         flag=flag,
-        proba={classes[each]: float(proba[each]) for each in ranked},
-        other_class=None if other_class is None else classes[other_class],
+        proba=proba,
+        expected=expected,
+        own_class=sides.names[0] if sides else name,
+        other_class=sides.names[1] if sides else None,
         contributions=tuple(found),
         extremes=tuple(far),
     )
+
+
+def _compare_class(
+    model: ReferenceModel | None, row: Rows, classes: Sequence[str], suggested: str | None
+) -> tuple[dict[str, float], Sides | None]:
+    """Each class's chance, likeliest first, and the rows of its own class and of the likeliest other."""
+    if not model:
+        return {}, None
+    proba, label, rows = class_proba(model, model.predict(row))[0], int(row.labels[0]), model.training.rows
+    ranked = np.argsort(-proba, kind="stable").tolist()
+    other = classes.index(suggested) if suggested in classes else next(it for it in ranked if it != label)
+    sides = np.select([rows.labels == label, rows.labels == other], [0, 1], -1)
+    names = (*classes, "")[label], classes[other]
+    return {classes[it]: float(proba[it]) for it in ranked}, Sides(replace(rows, labels=sides), names)
+
+
+def _look_alike(review: Review, index: int) -> str | None:
+    """The likeliest other label of a row under review."""
+    likeliest = review.decision.scores.suggested_class[review.change.reviewed == index]
+    return review.change.classes[likeliest[0]] if len(likeliest) and likeliest[0] >= 0 else None
 
 
 # What the HTML report shows beyond the result. The work does not grow with the data set.
@@ -260,7 +289,7 @@ class HtmlData:
 
     comparison: Neighbourhood  # of the worst flagged rows
     deciding: tuple[tuple[str, ...], ...]  # for each finding, the columns that decide it
-    map: ClassMap | None
+    map: ClassMap | TargetPlot | None
     look_alikes: Mapping[int, str]  # by `Place.index`: the class that a flagged label is doubted in favour of
     sources: Mapping[int, str]  # likewise: who supplied a flagged row, if the policy names a `source`
     photos: Mapping[int, bytes]  # likewise: a small copy of its image file, if it has one
@@ -329,11 +358,19 @@ def _evidence_columns(finding: Finding, rows: Rows) -> tuple[str, ...]:
     return tuple(column for column in columns if column and column in rows.features.names)
 
 
-def _map(review: Review, model: ReferenceModel, mapped: Rows, indexes: Ints, flagged: Ints) -> ClassMap:
+def _map(
+    review: Review, model: ReferenceModel, mapped: Rows, indexes: Ints, flagged: Ints
+) -> ClassMap | TargetPlot:
     reviewed = review.sample.reviewed
     unflagged = np.flatnonzero(~np.isin(reviewed.row_hashes, review.change.row_hashes[flagged]))
     trusted = review.sample.trusted or reviewed.take(slice(0))
     kinds = [trusted.take(slice(TRUSTED_MAPPED)), reviewed.take(unflagged[:UNFLAGGED_MAPPED]), mapped]
+    if target := target_model(model):
+        old, places = review.change.old_labels, np.searchsorted(review.change.reviewed, indexes)
+        others = np.where(old >= 0, old, review.decision.scores.suggested_class)[places]
+        judged = np.flatnonzero(mapped.labels >= 0)
+        kinds[2] = mapped.take(judged)
+        return plot_targets(target, review.change.classes, kinds, indexes[judged], others[judged])
     predictions = [model.predict(rows) for rows in kinds if len(rows)]
     points = np.concatenate([each.embedding for each in predictions])
     proba = np.concatenate([class_proba(model, each) for each in predictions])

@@ -75,6 +75,8 @@ def _by_verified_rows(review: Review, is_open: Mask, scores: Floats) -> tuple[Fl
     change, model = review.change, review.model
     if not (change.audit and review.result.spot_check and model and is_open.any()):
         return None
+    if change.task != "classification":
+        return None
     verified = np.flatnonzero(review.accepted & (change.labels >= 0))
     verified = np.sort(verified[np.argsort(change.row_hashes[verified], kind="stable")[:MAX_VERIFIED]])
     if not len(verified):

@@ -31,6 +31,14 @@ def split_tags(label: str) -> list[str]:
     return [re.sub(r"(?s)\\(.)", r"\1", tag) for tag in re.findall(r"(?s)(?:\\.|[^|])+", label)]
 
 
+def tag_changes(label: str, other: str) -> tuple[list[str], list[str]]:
+    """The tags that only the first set has, and those that only the second has."""
+    first, second = ({normalize_tag(tag): tag for tag in split_tags(it)} for it in (label, other))
+    return [first[key] for key in first if key not in second], [
+        second[key] for key in second if key not in first
+    ]
+
+
 @dataclass(frozen=True, eq=False)
 class TagSets:
     """The tags of each of some labels, in compressed sparse rows. One more, empty, stands for no label."""

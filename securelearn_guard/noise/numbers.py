@@ -228,8 +228,17 @@ class NumberModel:
 
     def quantile(self, forecast: Forecast, z: float) -> Floats:
         """The target that lies `z` standard deviations from each row's expected one."""
-        spread = np.exp(self.stacker.tails @ np.log(WIDTHS)) * forecast.parameters[:, 1]
+        spread = self._width * forecast.parameters[:, 1]
         return self.scores.inverse(forecast.parameters[:, 0] + z * spread).clip(*self._known[[0, -1]])
+
+    def error_quantiles(self, shares: list[float]) -> Floats:
+        """The `z` below which each share of the honest targets lies."""
+        z = np.linspace(-10, 10, 401)
+        return np.interp(shares, self.stacker.tails @ ndtr(z * self._width / WIDTHS[:, None]), z)
+
+    @property
+    def _width(self) -> float:
+        return float(np.exp(self.stacker.tails @ np.log(WIDTHS)))
 
     @cached_property
     def _known(self) -> Floats:

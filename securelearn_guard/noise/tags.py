@@ -208,6 +208,11 @@ class TagModel:
     def noise_rate(self) -> float:
         return float(self.calibration.rates.sum())
 
+    @cached_property
+    def tag_names(self) -> list[str]:
+        """Of `learnt`."""
+        return [self.sets.names[tag] for tag in self.learnt]
+
     def forecast(self, rows: Rows, estimates: Estimates) -> Forecast:
         return Forecast(self.by_features(_score_planes(estimates, self.prior)), rows.row_hashes, estimates)
 
@@ -278,7 +283,7 @@ class TagModel:
 
     def name_suggestions(self, labels: Ints, codes: Ints) -> tuple[Ints, tuple[str, ...]]:
         pairs, places = np.unique(np.column_stack([labels, codes]), axis=0, return_inverse=True)
-        names = ["", *(self.sets.names[tag] for tag in self.learnt)]
+        names = ["", *self.tag_names]
         positions, found = {name: position for position, name in enumerate(self.classes)}, []
         for label, code in pairs.tolist():
             dropped, added = (names[it] for it in divmod(code, MAX_TAGS + 1))
@@ -291,10 +296,7 @@ class TagModel:
         surprises = (self.held(labels)[0] & (forecast.parameters < logit(self.prior))).sum(0)
         found, every = [], np.arange(len(self.classes))
         for position in np.argsort(-surprises, kind="stable")[:MAX_INDICATORS].tolist():
-            name, members = (
-                self.sets.names[self.learnt[position]],
-                self.sets.matrix(every, self.learnt[[position]]),
-            )
+            name, members = self.tag_names[position], self.sets.matrix(every, self.learnt[[position]])
             found.append(Indicator(position, (f"not {name}", name), members[:, 0]))
         return found
 

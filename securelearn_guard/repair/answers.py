@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
 from functools import cache, cached_property, partial
+from math import isclose
 from typing import NamedTuple
 
 import numpy as np
 
+from securelearn_guard.arrays import Floats
 from securelearn_guard.diff.row_ids import LOST, find_rows
 from securelearn_guard.errors import InputError
 from securelearn_guard.formats.sheet import SAMPLE, VERIFIED, Draw, SheetRow
-from securelearn_guard.formats.table import normalize_label
+from securelearn_guard.formats.table import LabelStyle, normalize_label
+from securelearn_guard.formats.tags import TagSets, join_tags, split_tags
 from securelearn_guard.noise.rate import Rate
 from securelearn_guard.noise.spot_check import Strata, spot_check_rate
 from securelearn_guard.phrases import counted, listed, not_found, quoted
@@ -83,7 +86,8 @@ def match_sheet(review: Review, sheet: Sequence[SheetRow], earlier: Mapping[str,
     """
     names, ids = (*review.change.classes, ""), [line.id for line in sheet]
     rows = {id: row for id, row in zip(ids, find_rows(review.aligned, ids).tolist(), strict=True) if row >= 0}
-    meanings = cache(partial(_meanings, review.change.classes))
+    meanings = cache(_reader(review))
+    known = review.change.classes if review.change.task == "classification" else tuple(review.result.classes)
     answers: dict[str, Answer] = {}
     sources: dict[str, str] = {}
     lost = []
@@ -98,7 +102,7 @@ def match_sheet(review: Review, sheet: Sequence[SheetRow], earlier: Mapping[str,
                 f"a new label goes in {VERIFIED}, and a sheet must be sorted whole"
             )
         if line.is_answered:
-            verified = _verified(line, label, meanings(line.verified_label), review.change.classes)
+            verified = _verified(line, label, meanings(line.verified_label), known)
             answer = Answer(label, verified, line.drop)
             if answers.setdefault(line.id, answer) != answer:
                 raise InputError(f"{line.where}: {sources[line.id]} gives another answer for the same row")
@@ -163,7 +167,40 @@ def _verified(line: SheetRow, label: str, meanings: Sequence[str], classes: Sequ
     if cell.lower() == CONFIRMS and label:
         return label
     hint = " (if a spreadsheet made a date of it, format the column as text)" * bool(re.search(r"\d", cell))
-    raise InputError(f"{line.where}: {not_found('label', cell, classes)}{hint}")
+    cause = not_found("label", cell, classes) if classes else f"{quoted(cell)} is not a number"
+    raise InputError(f"{line.where}: {cause}{hint}")
+
+
+def _reader(review: Review) -> Callable[[str], list[str]]:
+    """From a cell to the labels that it may stand for."""
+    classes, task = review.change.classes, review.change.task
+    if task == "classification":
+        return partial(_meanings, classes)
+    style = review.shards[0].table().reading.label_style
+    assert style
+    if task == "regression":
+        return partial(_number_meant, style, classes, np.array(classes, float))
+    return partial(_tags_meant, style, {normalize_label(it): it for it in classes}, TagSets.of(classes).names)
+
+
+def _number_meant(style: LabelStyle, classes: Sequence[str], values: Floats, cell: str) -> list[str]:
+    """A spreadsheet drops the last digits of a long number, so one that near a target is taken for it."""
+    try:
+        label = style.canonical(cell.removeprefix("'"))
+    except InputError:
+        return []
+    nearest = int(np.abs(values - float(label)).argmin())
+    is_rounded = not cell.startswith("'") and isclose(values[nearest], float(label), rel_tol=1e-9)
+    return [classes[nearest] if is_rounded and not values[nearest].is_integer() else label]
+
+
+def _tags_meant(style: LabelStyle, sets: Mapping[str, str], tags: Sequence[str], cell: str) -> list[str]:
+    """Any set of the data set's tags. Another tag is likelier a slip than meant."""
+    spelt = [_spelt(tags, tag) for tag in split_tags(style.canonical(cell.removeprefix("'")))]
+    if not (cell and all(spelt)):
+        return []
+    label = join_tags(each[0] for each in spelt)
+    return [sets.get(normalize_label(label), label)]
 
 
 def _meanings(classes: Sequence[str], cell: str) -> list[str]:

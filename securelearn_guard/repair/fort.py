@@ -12,10 +12,11 @@ from typing import Protocol
 
 import numpy as np
 
-from securelearn_guard.arrays import Array, Floats, Hashes, Ints, Mask
+from securelearn_guard.arrays import Array, Floats, Hashes, Ints, Mask, count_codes
 from securelearn_guard.config.settings import Fort, ModelKind
 from securelearn_guard.diff.change import Change, Rows
 from securelearn_guard.formats.table import DictColumn, Features
+from securelearn_guard.formats.tags import TagSets
 from securelearn_guard.threads import in_chunks
 
 TREES = {"rf": 16, "dt": 1}
@@ -36,11 +37,12 @@ class Augmenter:
 
     boundary: Boundary
     encoding: TargetEncoding
+    groups: Ints  # for each class of the change, the one that the boundary knows it by
 
     def __call__(self, rows: Rows) -> tuple[Ints, Array]:
         """The positions of the rows to copy, and the copies' numbers."""
         sources, moved = self.boundary.rows(
-            _matrix(rows.features, self.encoding), rows.labels, rows.row_hashes
+            _matrix(rows.features, self.encoding), self.groups[rows.labels], rows.row_hashes
         )
         return sources, moved[:, : len(rows.features.number_names)]
 
@@ -54,10 +56,25 @@ def fit_augmenter(
         return None
     width = len(fetch(rows[:1]).features.number_names)
     sample = fetch(_sample(change, rows, int(np.clip(SAMPLE_CELLS // max(width, 1), 256, 2048))))
-    categories = sample.features.categories
-    encoding = {name: _mean_labels(column, sample.labels) for name, column in categories.items()}
-    boundary = fit_boundary(_matrix(sample.features, encoding), sample.labels, fort, fixed=len(encoding))
-    return Augmenter(boundary, encoding) if boundary else None
+    categories, groups = sample.features.categories, _groups(change, sample.labels)
+    encoding = {name: _mean_labels(column, groups[sample.labels]) for name, column in categories.items()}
+    boundary = fit_boundary(
+        _matrix(sample.features, encoding), groups[sample.labels], fort, fixed=len(encoding)
+    )
+    return Augmenter(boundary, encoding, groups) if boundary else None
+
+
+def _groups(change: Change, labels: Ints) -> Ints:
+    """Numbers have their boundaries between quartiles, and sets where the commonest tag changes."""
+    every = np.arange(len(change.classes))
+    if change.task == "regression":
+        quartiles = np.quantile(labels, [0.25, 0.5, 0.75], method="lower")
+        return np.searchsorted(quartiles.clip(max=labels.max() - 1), every)
+    if change.task == "multilabel":
+        sets = TagSets.of(change.classes)
+        common = np.argsort(-sets.counts(count_codes(labels, len(every))), kind="stable")[: MAX_GROUPS - 1]
+        return np.column_stack([sets.matrix(every, common), np.ones(len(every), bool)]).argmax(1)
+    return every
 
 
 def _sample(change: Change, rows: Ints, size: int) -> Ints:

@@ -110,7 +110,7 @@ def plan_rows(
     leaving = flagged & ~held & ~restorable
     if rejected is not None:  # neither spared nor relabelled
         leaving &= ~rejected
-    spared = leaving & np.isin(labels, _emptied_classes(change.labels, rows[leaving], holdout))
+    spared = leaving & np.isin(labels, _emptied_classes(change, change.labels, rows[leaving], holdout))
     relabelled = leaving & ~spared & (suggested >= 0) & (suggested != labels)
     removed = flagged & ~(held | spared | relabelled)
 
@@ -123,7 +123,7 @@ def plan_rows(
     # If that would erase a class, its rows stay and the others have to reach the policy without them.
     all_labels = change.labels.copy()
     all_labels[rows] = np.where((removed | trimmed) & restorable, trusted_labels, new_labels)
-    emptied = _emptied_classes(all_labels, rows[(removed | trimmed) & ~restorable], holdout)
+    emptied = _emptied_classes(change, all_labels, rows[(removed | trimmed) & ~restorable], holdout)
     if (erased := trimmed & ~restorable & np.isin(new_labels, emptied)).any():
         trimmed = _most_doubtful(change, risks, candidates & ~erased, by_source, max_fdr)
 
@@ -186,8 +186,10 @@ def _trusted_state(change: Change) -> tuple[Ints, Mask]:
     return labels, altered
 
 
-def _emptied_classes(labels: Ints, leaving: Ints, holdout: Mask) -> Ints:
-    """The classes that have no training row but those that are `leaving`."""
+def _emptied_classes(change: Change, labels: Ints, leaving: Ints, holdout: Mask) -> Ints:
+    """The classes that have no training row but those that are `leaving`. A number or a set may be unique."""
+    if change.task != "classification":
+        return labels[:0]
     staying = ~holdout
     staying[leaving] = False
     return np.setdiff1d(labels[leaving], labels[staying])

@@ -8,6 +8,7 @@ import numpy as np
 from securelearn_guard.arrays import Array
 from securelearn_guard.explain.marks import Box, marked_spans
 from securelearn_guard.explain.rows import DisplayRows, Explanation
+from securelearn_guard.formats.tags import split_tags
 from securelearn_guard.phrases import number, quoted, shorten, spell_invisible
 from securelearn_guard.report.escape import Lines, visible
 from securelearn_guard.report.render import Context
@@ -90,6 +91,11 @@ def _votes(case: Explanation) -> list[tuple[str, ...]]:
     votes = Counter(neighbours[each] for each in case.comparison.nearest[0])
     if not votes:
         return []
+    if case.expected:
+        median, low, high = map(number, case.expected)
+        return [("expected target", median), ("90% of honest targets", f"{low} to {high}")]
+    if case.result.settings.task == "multilabel":
+        return _tag_votes(case, votes)
     shown = [
         name
         for name, chance in case.proba.items()
@@ -97,6 +103,22 @@ def _votes(case: Explanation) -> list[tuple[str, ...]]:
     ]
     rows = [(name, f"{votes[name]} of {votes.total()}", f"{case.proba[name]:.0%}") for name in shown]
     return [("class", "neighbours' vote", "model's chance"), *rows]
+
+
+def _tag_votes(case: Explanation, sets: Counter[str]) -> list[tuple[str, ...]]:
+    own = split_tags(case.comparison.rows.labels[0])
+    votes = Counter(tag for label in sets.elements() for tag in split_tags(label))
+    shown = [tag for tag, chance in case.proba.items() if chance >= 0.1 or 2 * votes[tag] > sets.total()]
+    rows = [
+        (
+            tag,
+            "has it" if tag in own else "lacks it",
+            f"{votes[tag]} of {sets.total()}",
+            f"{case.proba[tag]:.0%}" if tag in case.proba else "too rare to judge",
+        )
+        for tag in dict.fromkeys(filter(None, [*shown, *own]))
+    ]
+    return [("tag", "this row", "neighbours' vote", "model's chance"), *rows]
 
 
 def _extremes(case: Explanation) -> list[tuple[str, ...]]:
@@ -126,7 +148,7 @@ def _contributions(case: Explanation) -> list[tuple[str, ...]]:
                     *(f"{each:.0%} of rows" for each in in_classes),
                 )
             )
-    header = ("column", "this row", f'in "{case.comparison.rows.labels[0]}"', f'in "{case.other_class}"')
+    header = ("column", "this row", f'in "{case.own_class}"', f'in "{case.other_class}"')
     return [header, *rows] if rows else []
 
 

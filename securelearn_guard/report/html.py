@@ -5,11 +5,14 @@ from __future__ import annotations
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from securelearn_guard.explain.marks import Span, marked_spans
 from securelearn_guard.explain.pictures import as_file
 from securelearn_guard.explain.rows import ClassMap, DisplayRows, HtmlData
+from securelearn_guard.explain.targets import TargetPlot
+from securelearn_guard.formats.tags import tag_changes
 from securelearn_guard.phrases import counted, percent
 from securelearn_guard.report import wording
 from securelearn_guard.report.escape import spreadsheet_label
@@ -18,7 +21,7 @@ from securelearn_guard.report.render import Context
 from securelearn_guard.report.wording import command, locate, selector
 from securelearn_guard.result import FileResult, Flag, Place
 
-SCRIPTS = ("dom.js", "map.js", "detail.js", "choices.js", "sheet.js", "list.js", "report.js")
+SCRIPTS = ("dom.js", "map.js", "plot.js", "detail.js", "choices.js", "sheet.js", "list.js", "report.js")
 COMMANDS = ("accept", "apply", "explain")
 # By rule, for the rows that a person would keep by mistake if they checked only the label.
 ADVICE = {
@@ -60,6 +63,9 @@ def _class_totals(result: FileResult, context: Context) -> list[ClassTotal]:
     """The classes that were hit hardest come first, and then the largest."""
     flags, data = result.flags, context.html_data.get(result.path)
     flagged, alike = Counter(it.label for it in flags), Counter(_look_alike(it, data) for it in flags)
+    if result.settings.task == "multilabel":
+        changes = [_tag_changes(flag, data) for flag in flags]
+        flagged, alike = (Counter(tag for each in changes for tag in each[side]) for side in (0, 1))
     totals = (ClassTotal(name, rows, flagged[name], alike[name]) for name, rows in result.classes.items())
     return sorted(totals, key=lambda it: (-it.flagged - it.look_alikes, -it.rows))
 
@@ -70,16 +76,24 @@ def _look_alike(flag: Flag, data: HtmlData | None) -> str | None:
     return data.look_alikes.get(flag.place.index)
 
 
+def _tag_changes(flag: Flag, data: HtmlData | None) -> tuple[list[str], list[str]]:
+    """The tags that look wrong, and those that seem to be missing."""
+    return tag_changes(flag.label, _look_alike(flag, data) or flag.label)
+
+
 def payload(result: FileResult, context: Context) -> dict[str, Any]:
     """The data that the page's scripts draw one data set's rows and map from."""
     pairs = sorted(result.numbered_flags, key=lambda pair: -pair[0].score)
     flags, data = [flag for flag, _ in pairs], context.html_data.get(result.path)
     places = [flag.place for flag in flags]
+    labels = [*result.classes, *(it for flag in flags for it in (flag.label, _look_alike(flag, data)) if it)]
+    is_tags = result.settings.task == "multilabel"
     return {
         "path": result.path,
+        "task": result.settings.task,
         "against": result.against if result.mode == "review" else None,
         "classes": [total.name for total in _class_totals(result, context)],
-        "sheetLabels": [[name, spreadsheet_label(name)] for name in result.classes],
+        "sheetLabels": [[name, spreadsheet_label(name)] for name in dict.fromkeys(labels)],
         "sources": [source.name for source in result.sources],
         "findings": [
             {"rule": it.rule, "summary": it.summary, "advice": ADVICE.get(it.rule)} for it in result.findings
@@ -102,6 +116,7 @@ def payload(result: FileResult, context: Context) -> dict[str, Any]:
             "old": _coded(flag.old_label for flag in flags),
             "suggested": _coded(flag.suggested_label for flag in flags),
             "alike": _coded(_look_alike(flag, data) for flag in flags),
+            "disputed": _coded(tuple(chain(*_tag_changes(it, data))) if is_tags else None for it in flags),
         },
         "samples": data and _samples(data, result),
     }
@@ -163,10 +178,19 @@ def _marks(data: HtmlData, result: FileResult) -> dict[str, dict[int, list[Span]
     return dict(sorted(marks.items()))
 
 
-def _map(row_map: ClassMap) -> dict[str, Any]:
+def _map(row_map: ClassMap | TargetPlot) -> dict[str, Any]:
+    if isinstance(row_map, TargetPlot):
+        frame: dict[str, Any] = {
+            "classes": [],
+            "across": row_map.across,
+            "down": row_map.down,
+            "lines": row_map.lines,
+        }
+    else:
+        classes = [[name, round(x, 3), round(y, 3)] for name, (x, y) in row_map.classes.items()]
+        frame = {"classes": classes, "radius": round(row_map.radius, 3)}
     return {
-        "classes": [[name, round(x, 3), round(y, 3)] for name, (x, y) in row_map.classes.items()],
-        "radius": round(row_map.radius, 3),
+        **frame,
         "trusted": row_map.trusted.round(3).tolist(),
         "reviewed": row_map.reviewed.round(3).tolist(),
         "flagged": row_map.flagged.round(3).tolist(),

@@ -38,6 +38,7 @@ def file_entry(result: FileResult) -> dict[str, Any]:
         "mode": result.mode,
         "against": result.against,
         "method": result.settings.method,
+        "task": result.settings.task,
         "label": result.label,
         "rows": result.rows,
         "reviewed_rows": result.reviewed_rows,

@@ -105,7 +105,7 @@ def _costs(review: Review, plan: RepairPlan) -> Iterator[str]:
         yield f"taken out only to reach max_fdr {limit:g}: {counted(trimmed, 'doubtful row')}"
     classes = zip(review.change.classes, plan.class_losses.tolist(), plan.class_sizes.tolist(), strict=True)
     worst = sorted((entry for entry in classes if entry[1]), key=lambda entry: -entry[1] / entry[2])
-    if worst:
+    if worst and review.change.task == "classification":
         shown = [f"{quoted(name)} {lost:,} of {size:,}" for name, lost, size in worst[:MAX_CLASSES_SHOWN]]
         yield f"each class lost, of its rows under review: {first_of(shown, len(worst))}"
     total = int(plan.class_sizes.sum())

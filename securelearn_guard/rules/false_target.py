@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from securelearn_guard.arrays import Ints
-from securelearn_guard.formats.tags import normalize_tag, split_tags
+from securelearn_guard.formats.tags import tag_changes
 from securelearn_guard.noise.faults import Fault
 from securelearn_guard.phrases import number, quoted
 from securelearn_guard.result import Notice
@@ -87,10 +87,7 @@ def _tag_groups(context: RuleContext, outcome: Outcome, rows: Ints) -> Iterator[
 
 
 def _difference(label: str, other: str) -> Summary:
-    given, likely = ({normalize_tag(tag): quoted(tag) for tag in split_tags(it)} for it in (label, other))
-    wrong, missing = (
-        [one[key] for key in one if key not in two] for one, two in ((given, likely), (likely, given))
-    )
+    wrong, missing = (list(map(quoted, tags)) for tags in tag_changes(label, other))
     match wrong, missing:
         case [tag], []:
             return Summary(f"tagged {tag} do not look it", f"tagged {tag} does not look it")

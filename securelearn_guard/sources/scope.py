@@ -230,7 +230,7 @@ class Scope:
     def _may_hold_classes(self, group: FileGroup) -> bool:
         """Any label of the policy counts, since the file may be one of its data sets under a new name."""
         path, contents = group.pattern.text, [*group.current.values(), *group.trusted.values()]
-        if group.named or not is_json(path):
+        if group.named or group.settings.task != "classification" or not is_json(path):
             return True
         labels = {self.label or group.settings.label, *(it.settings.label for it in self.policy.datasets)}
         return holds_classes(path, contents, labels)

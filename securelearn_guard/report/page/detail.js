@@ -7,6 +7,7 @@ const BEFORE_MARK = 50;
 class Details {
   constructor(data) {
     this.samples = data.samples;
+    this.hasClasses = data.task === "classification";
     this.explain = data.commands?.explain;
     this.positions = new Map(data.samples?.indexes.map((index, position) => [index, position]));
     this.among = data.against === null ? "" : ` in ${data.against}`;
@@ -73,6 +74,7 @@ class Details {
   }
 
   vote(neighbours) {
+    if (!this.hasClasses && neighbours.length) return [`Beside its ${count(neighbours.length, "nearest neighbour")}${this.among}:`];
     const votes = new Map();
     for (const { label } of neighbours) votes.set(label, (votes.get(label) ?? 0) + 1);
     const tally = [...votes].sort((a, b) => b[1] - a[1]).flatMap(([label, rows], i) => [`${i ? ", " : ""}${rows} for "`, labelText(label), '"']);

@@ -19,6 +19,7 @@ class RowList {
     section.hidden = false;
     this.find = (selector) => section.querySelector(selector);
     this.rows = rows;
+    this.hasClasses = data.task === "classification";
     this.classes = [...data.classes].sort(collator.compare);
     this.open = new Set([rows[0]]);
     this.details = new Details(data);
@@ -29,12 +30,12 @@ class RowList {
     this.form = this.find("form");
     const { finding, label, source } = this.form.elements;
     data.findings.forEach(({ rule, summary }, value) => finding.add(element("option", { value }, `${rule}: ${summary}`)));
-    const hit = new Set(rows.flatMap((row) => [row.label, row.alike]));
+    const hit = new Set(rows.flatMap((row) => row.disputed));
     this.classes.forEach((name, value) => hit.has(name) && label.add(element("option", { value }, name)));
     this.sources = data.sources;
     this.sources.forEach((name, value) => source.add(element("option", { value }, name || "no source")));
     [label.hidden, source.hidden] = [!this.classes.length, !this.sources.length];
-    section.classList.toggle("long-labels", [...hit].some((name) => name?.length > SHORT_LABEL));
+    section.classList.toggle("long-labels", rows.some((row) => [row.label, row.alike].some((name) => name?.length > SHORT_LABEL)));
     this.form.oninput = () => this.filter();
     this.form.onsubmit = () => false;
     this.find(".previous").onclick = () => this.turn(-1);
@@ -59,7 +60,7 @@ class RowList {
     const [words, name] = [search.toLowerCase().split(/\s+/).filter(Boolean), this.classes[label]];
     this.shown = this.rows.filter((row) =>
       (finding === "" || row.finding === Number(finding)) &&
-      (label === "" || row.label === name || row.alike === name) &&
+      (label === "" || row.disputed.includes(name)) &&
       (source === "" || row.source === this.sources[source]) &&
       (choice === "" || this.choices.kind(row) === choice) &&
       words.every((word) => this.holds(row, word))).sort(ORDERS[order]);
@@ -127,7 +128,7 @@ class RowList {
       const other = item.querySelector(".other");
       if (!other) continue;
       const isOther = choice && choice !== row.label && choice !== row.offered;
-      other.value = !isOther ? "" : this.classes.length ? this.classes.indexOf(choice) : choice;
+      other.value = !isOther ? "" : this.hasClasses ? this.classes.indexOf(choice) : choice;
       other.classList.toggle("chosen", Boolean(isOther));
       item.querySelector(".given").replaceChildren(...(isOther ? ["Relabelled as ", labelText(choice)] : []));
     }
@@ -157,7 +158,7 @@ class RowList {
       name,
       element("span", { className: "rule" }, row.rule),
       element("span", { className: "note" }, `score ${row.score.toFixed(2)}`),
-      ...[row.key, row.source].map((text) => text && element("bdi", { className: "note" }, ...breakable(text))));
+      ...[row.expected && `expected about ${row.expected}`, row.key, row.source].map((text) => text && element("bdi", { className: "note" }, ...breakable(text))));
     const about = element("div", { className: "about" }, head, element("div", { className: "preview" }, ...this.details.preview(row)));
     if (row.advice) about.append(element("p", { className: "advice" }, row.advice));
     const detail = element("div", { className: "detail" });
@@ -197,7 +198,7 @@ class RowList {
   otherLabel(row) {
     const properties = { className: "other", ariaLabel: "Another label" };
     const choose = (label) => this.choices.set([row], () => label || undefined);
-    if (!this.classes.length) {
+    if (!this.hasClasses) {
       return element("input", { ...properties, placeholder: "Other", onchange: ({ target }) => choose(target.value.trim()) });
     }
     const options = this.classes.flatMap((name, value) => (name === row.label || name === row.offered ? [] : element("option", { value }, name)));

@@ -30,7 +30,27 @@ class RowMap {
   }
 
   distance({ x, y }, { offsetX, offsetY }) {
-    return Math.hypot(x * this.canvas.clientWidth - offsetX, y * this.canvas.clientHeight - offsetY);
+    const [across, down] = this.pixel(x, y);
+    return Math.hypot(across - offsetX, down - offsetY);
+  }
+
+  pixel(x, y) {
+    const { left, top, width, height } = this.frame;
+    return [left + x * width, top + y * height];
+  }
+
+  /** Sets `frame`, the part of the canvas that the rows lie in, and draws the discs. */
+  background(pen, colour) {
+    const { clientWidth: width, clientHeight: height } = this.canvas;
+    this.frame = { left: 0, top: 0, width, height };
+    pen.fillStyle = colour("--inset");
+    for (const { x, y } of this.discs) this.dot(pen, x, y, this.data.radius * width);
+  }
+
+  dot(pen, x, y, radius) {
+    pen.beginPath();
+    pen.arc(...this.pixel(x, y), radius, 0, 2 * Math.PI);
+    pen.fill();
   }
 
   rowAt(event) {
@@ -76,14 +96,9 @@ class RowMap {
 
     const dots = (points, fill, alpha, radius) => {
       Object.assign(pen, { fillStyle: colour(fill), globalAlpha: alpha });
-      for (const [x, y] of points) {
-        pen.beginPath();
-        pen.arc(x * width, y * height, radius, 0, 2 * Math.PI);
-        pen.fill();
-      }
+      for (const [x, y] of points) this.dot(pen, x, y, radius);
     };
-    const radius = data.radius * width;
-    dots(data.classes.map(([, x, y]) => [x, y]), "--inset", 1, radius);
+    this.background(pen, colour);
     dots(data.trusted, "--neutral", 0.6, size);
     dots(data.reviewed, data.trusted.length ? "--accent" : "--neutral", 0.6, size);
 
@@ -92,7 +107,8 @@ class RowMap {
     for (const { x, y, row } of this.flagged) {
       pen.globalAlpha = this.matches(row) ? 0.85 : 0.1;
       pen.beginPath();
-      for (const [dx, dy] of [[0, -1], [1, 0], [0, 1], [-1, 0]]) pen.lineTo(x * width + dx * reach, y * height + dy * reach);
+      const [across, down] = this.pixel(x, y);
+      for (const [dx, dy] of [[0, -1], [1, 0], [0, 1], [-1, 0]]) pen.lineTo(across + dx * reach, down + dy * reach);
       pen.fill();
     }
   }

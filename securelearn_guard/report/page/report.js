@@ -1,10 +1,14 @@
-function flaggedRows({ rows, words, findings, classes, path: home }) {
+function flaggedRows({ rows, words, findings, classes, task, path: home }) {
   return rows.index.map((index, i) => {
     const row = { index, id: rows.id[i], finding: rows.finding[i], score: rows.score[i] };
     for (const name in words) row[name] = decode(words[name], i);
     ({ rule: row.rule, advice: row.advice } = findings[row.finding]);
     // The label that one click gives it: of two classes the other, even where none is suggested.
-    row.offered = row.alike ?? (classes.length === 2 && row.label ? classes.find((name) => name !== row.label) : undefined);
+    const other = task === "classification" && classes.length === 2 && row.label ? classes.find((name) => name !== row.label) : undefined;
+    // An expected number is shown, but is no measurement to write into the file.
+    if (task === "regression") [row.expected, row.alike] = [row.alike, row.suggested];
+    row.offered = row.alike === row.label ? undefined : (row.alike ?? other);
+    row.disputed ??= [row.label, row.alike];
     const position = row.array ? `${row.array}[${rows.position[i]}]` : `${row.unit} ${rows.position[i]}`;
     row.name = row.path !== home ? `${row.path.split("/").at(-1)} ${position}` : position;
     return row;
@@ -15,7 +19,7 @@ function start(article, data) {
   const rows = flaggedRows(data);
   const list = rows.length ? new RowList(article.querySelector(".rows"), data, rows) : null;
   if (data.samples?.map) {
-    const map = new RowMap(article.querySelector(".map"), data, rows, (row) => list.showRow(row));
+    const map = new (data.task === "classification" ? RowMap : TargetPlot)(article.querySelector(".map"), data, rows, (row) => list.showRow(row));
     if (list) (list.onFilter = (shown) => map.filter(shown))(new Set(list.shown));
   }
   article.onclick = ({ target }) => {
