@@ -7,8 +7,13 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
+import numpy as np
+
+from securelearn_guard.arrow import from_strings
 from securelearn_guard.encoder_trial import EncoderTrial, try_encoder
-from securelearn_guard.errors import GuardError, NoLabelError
+from securelearn_guard.errors import GuardError, NoLabelError, OtherTaskError
+from securelearn_guard.formats.cells import parse_numbers
+from securelearn_guard.formats.labels import NUMBER_WORDS
 from securelearn_guard.formats.paths import HELD_OUT, is_json, is_unread_data_file, partition_glob
 from securelearn_guard.pipeline import review
 from securelearn_guard.result import FileResult
@@ -17,8 +22,8 @@ from securelearn_guard.sources import dvc
 from securelearn_guard.sources.job import Job
 from securelearn_guard.sources.linked import named_images
 from securelearn_guard.sources.plan import job_for
-from securelearn_guard.sources.scope import holds_classes, may_be_data
-from securelearn_guard.sources.versions import Stored, Versions
+from securelearn_guard.sources.scope import Scope, holds_classes, may_be_data
+from securelearn_guard.sources.versions import Stored, Versions, own_policy
 
 _LABEL_WORDS = re.compile(
     r"(?i)(?<![a-z])(label|target|class|outcome|categor|species|diagnos|sentiment|intent|churn|fraud|"
@@ -30,6 +35,7 @@ _SOURCE_NAME = re.compile(
     r"((data|label|annotation)[ _-]?)?source)([ _.-]?(id|name))?"
 )
 _MIN_SOURCE_ROWS = 5  # on average
+_MIN_QUANTITIES = 10  # fewer numbers, such as stars, are checked well as classes
 # What marks a shard in the names that Hugging Face, TensorFlow, Spark, Dask and Arrow give.
 _SHARD = re.compile(
     r"(\d+-of-\d+(-[0-9a-f]+)?|(?<=\bpart[-._])\d+([-_][\w-]+?)?(\.c\d+)?)(?=(\.[A-Za-z]\w*)*$)"
@@ -126,7 +132,8 @@ def propose(
     try:
         job = job_for(request)
         try:
-            audit = _with_source(review(job, None, progress), progress)
+            is_chosen = "task" in request.overrides or Scope(own_policy(versions).policy).owner(path)
+            audit = _with_source((_audit if is_chosen else _with_task)(job, progress), progress)
         except NoLabelError as error:
             if labels and not job.settings.labels:
                 request = replace(request, overrides={**request.overrides, "labels": versions.shown(labels)})
@@ -152,10 +159,33 @@ def _of_audit(path: str, audit: Review, progress: Callable[[str], None]) -> Prop
     )
 
 
+def _with_task(job: Job, progress: Callable[[str], None], **settings: Any) -> Review:
+    """The audit by the task that suits the label."""
+    try:
+        audit = _audit(job, progress, **settings)
+    except OtherTaskError as error:
+        return _audit(job, progress, **settings, task=error.task)
+    return _audit(job, progress, **settings, task="regression") if _is_quantity(audit) else audit
+
+
+def _is_quantity(audit: Review) -> bool:
+    """Whether the classes are many numbers, and a model that often misses them misses by little."""
+    classes, model = audit.change.classes, audit.model
+    if audit.change.task != "classification" or not model or len(model.training.learnt) < _MIN_QUANTITIES:
+        return False
+    values = parse_numbers(from_strings(classes))[model.training.learnt]
+    given, predicted = values[model.left_out.labels], values[model.left_out.proba.argmax(1)]
+    if np.isnan(values).any() or (is_missed := given != predicted).mean() < 0.5:
+        return False
+    return bool(
+        np.ptp(predicted[is_missed]) and np.corrcoef(given[is_missed], predicted[is_missed])[0, 1] > 0.4
+    )
+
+
 def _guess(path: str, job: Job, columns: Sequence[str], progress: Callable[[str], None]) -> Proposal:
     for label in _likeliest(columns):
         try:
-            audit = _audit(job, progress, label=label)
+            audit = _with_task(job, progress, label=label)
         except GuardError:
             continue
         if _is_learnable(audit.result):
@@ -181,10 +211,12 @@ def _with_source(audit: Review, progress: Callable[[str], None]) -> Review:
 
 
 def _likeliest(columns: Sequence[str]) -> Iterable[str]:
-    named = [column for column in columns if _LABEL_WORDS.search(column)]
+    named = [column for column in columns if _LABEL_WORDS.search(column) or NUMBER_WORDS.search(column)]
     return list(dict.fromkeys([*named, *columns]))[:_MAX_GUESSES]
 
 
 def _is_learnable(audit: FileResult) -> bool:
+    if audit.settings.task != "classification":
+        return audit.judged_rows >= 30 and audit.estimate.detectable_fdr < 1
     by_chance = 1 - 1 / len(audit.classes)
     return audit.judged_rows >= max(30, audit.rows / 2) and audit.estimate.model_fdr < 0.9 * by_chance

@@ -13,6 +13,7 @@ from securelearn_guard.features.pretrained import is_installed, load_encoder
 from securelearn_guard.features.pretrained_models import is_picture
 from securelearn_guard.formats.io import InMemory
 from securelearn_guard.formats.table import DictColumn, Features, Reading, Table
+from securelearn_guard.noise.targets import IndicatorModel
 from securelearn_guard.pipeline import review
 from securelearn_guard.review import Review
 from securelearn_guard.sources.job import Job, Source
@@ -36,6 +37,7 @@ class EncoderTrial:
     errors: tuple[float, float] | None = None  # the share of labels mispredicted without it, and with it
     helps: bool = False
     failure: str = ""  # why it could not be tried, if its extra is installed
+    measure: str = "a sample is mispredicted"  # what `errors` are shares of
 
 
 def try_encoder(audit: Review, progress: Callable[[str], None]) -> EncoderTrial | None:
@@ -43,9 +45,9 @@ def try_encoder(audit: Review, progress: Callable[[str], None]) -> EncoderTrial 
     result, features = audit.result, audit.sample.reviewed.features
     if audit.job.settings.encoder or not (features.texts or is_picture(features.image_shape)):
         return None
-    if audit.job.settings.task != "classification" or audit.job.settings.method != "calibrated":
+    if audit.job.settings.method != "calibrated":
         return None
-    if result.estimate.model_fdr * min(result.judged_rows, MAX_ROWS) < MIN_GAIN_ROWS:
+    if _errors(audit) * min(result.judged_rows, MAX_ROWS) < MIN_GAIN_ROWS:
         return None
     table = _sample(audit)
     trial = _recommended(table.features)
@@ -55,14 +57,21 @@ def try_encoder(audit: Review, progress: Callable[[str], None]) -> EncoderTrial 
     try:
         model = load_encoder(trial.model).files.pinned_name
         plain, encoded = (
-            review(replace(job, settings=Settings(encoder=name)), None, progress).result
+            review(replace(job, settings=Settings(task=audit.change.task, encoder=name)), None, progress)
             for name in (None, model)
         )
     except GuardError as error:
         return replace(trial, failure=str(error))
-    before, after = plain.estimate.model_fdr, encoded.estimate.model_fdr
-    helps = (before - after) * plain.judged_rows >= MIN_GAIN_ROWS and after <= (1 - MIN_GAIN) * before
-    return EncoderTrial(trial.extra, model, (before, after), helps)
+    before, after = _errors(plain), _errors(encoded)
+    helps = (before - after) * plain.result.judged_rows >= MIN_GAIN_ROWS and after <= (1 - MIN_GAIN) * before
+    if audit.change.task != "classification":
+        trial = replace(trial, measure="a sample's variance is unexplained")
+    return replace(trial, model=model, errors=(before, after), helps=helps)
+
+
+def _errors(audit: Review) -> float:
+    model = audit.model
+    return 1 - model.learnability() if isinstance(model, IndicatorModel) else audit.result.estimate.model_fdr
 
 
 def _recommended(features: Features) -> EncoderTrial:

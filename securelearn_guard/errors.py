@@ -1,6 +1,7 @@
 """Errors that the user can put right. The command prints their message and exits 2."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 
 class GuardError(Exception):
@@ -22,6 +23,14 @@ class NoLabelError(InputError):
         super().__init__(message)
         self.columns = tuple(columns)  # those that could be named as the label
         self.found = tuple(found)  # all the columns, if the one that was named is not among them
+
+
+class OtherTaskError(NoLabelError):
+    """The label holds no classes, but another task could check it."""
+
+    def __init__(self, message: str, task: Literal["regression", "multilabel"] = "multilabel") -> None:
+        super().__init__(message)
+        self.task = task
 
 
 class PolicyError(GuardError):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self
@@ -19,10 +19,19 @@ from securelearn_guard.diff.shards import Version
 from securelearn_guard.explain.contrast import contrast
 from securelearn_guard.formats.tags import TagSets
 from securelearn_guard.learn.reference import ReferenceModel
-from securelearn_guard.result import ChangeCounts, Evidence, FileResult, Finding, Flag, Notice, Place
+from securelearn_guard.result import (
+    LABEL_FLIP,
+    ChangeCounts,
+    Evidence,
+    FileResult,
+    Finding,
+    Flag,
+    Notice,
+    Place,
+)
 from securelearn_guard.review import Review
 from securelearn_guard.sources.job import Job
-from securelearn_guard.verdict import Decision
+from securelearn_guard.verdict import Decision, Group
 
 CONTRASTED_GROUPS = 50  # reports show the largest findings first, and no one reads further
 CONTRASTED_ROWS = 1_000
@@ -235,8 +244,25 @@ def _count_changes(change: Change) -> ChangeCounts:
     )
 
 
+def _tag_contrasts(judgement: Judgement, groups: Sequence[Group]) -> Contrasts:
+    """For the findings whose rows all have, or all lack, one tag."""
+    from securelearn_guard.explain.targets import shared_sides
+
+    change, found = judgement.view.change, {}
+    others = np.where(change.old_labels >= 0, change.old_labels, judgement.decision.scores.suggested_class)
+    for number, group in enumerate(groups):
+        rows = group.rows[:CONTRASTED_ROWS]
+        pairs = zip(change.labels[rows], others[np.searchsorted(change.reviewed, rows)], strict=True)
+        names = [(change.classes[label], change.classes[other]) for label, other in pairs]
+        if group.rule == LABEL_FLIP and (sides := shared_sides(judgement.model, names)):
+            found[number] = contrast(judgement.view.current.rows(rows), sides.rows, sides.names, 0, 1)
+    return found
+
+
 def _contrasts(judgement: Judgement) -> Contrasts:
     groups = judgement.decision.groups[:CONTRASTED_GROUPS]
+    if judgement.view.change.task == "multilabel":
+        return _tag_contrasts(judgement, groups)
     pairs = {number: group.contrast for number, group in enumerate(groups) if group.contrast}
     if not pairs:
         return {}

@@ -1,7 +1,7 @@
 """`init`: set a repository up."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
@@ -9,7 +9,7 @@ from securelearn_guard.cli.console import progress, say, show, wants_colour
 from securelearn_guard.cli.options import DATA_PATH, examples
 from securelearn_guard.config import starters
 from securelearn_guard.config.encoders import EXTRAS, INTERPRETER, hook_advice, install_advice
-from securelearn_guard.config.settings import POLICY_FILE
+from securelearn_guard.config.settings import POLICY_FILE, Task
 from securelearn_guard.config.starters import Origin
 from securelearn_guard.errors import InputError, PolicyError, VersionError
 from securelearn_guard.files import is_outside, write_atomically
@@ -44,6 +44,9 @@ UNKNOWN_ACTION = "OWNER/securelearn-guard@REF"
 @click.argument("files", nargs=-1, type=DATA_PATH)
 @click.option("--label", metavar="NAME", help="The label's column, in place of the one that is proposed.")
 @click.option("--labels", metavar="FILE", help="Another file that holds the labels of the one that you name.")
+@click.option(
+    "--task", type=click.Choice(get_args(Task)), help="What a label is, in place of what is proposed."
+)
 @click.option("--repository", metavar="URL", help="Where the hook and the workflow get this tool from.")
 @click.option("--rev", metavar="REF", help="The tag or commit of that repository to use.")
 @click.option("--no-workflow", is_flag=True, help="Write no workflow for GitHub Actions.")
@@ -51,6 +54,7 @@ def command(
     files: tuple[str, ...],
     label: str | None,
     labels: str | None,
+    task: Task | None,
     repository: str | None,
     rev: str | None,
     no_workflow: bool,
@@ -64,7 +68,9 @@ def command(
         raise click.UsageError("--repository and --rev go together")
     if labels and len(files) != 1:
         raise click.UsageError("--labels goes with one file or folder")
-    overrides = {name: value for name, value in {"label": label, "labels": labels}.items() if value}
+    overrides = {
+        name: value for name, value in {"label": label, "labels": labels, "task": task}.items() if value
+    }
     versions = Versions(Request(overrides=overrides), enclosing_disk())
     if not versions.disk.git:
         raise VersionError("this folder is not in a git repository; run `git init` first")
@@ -118,7 +124,7 @@ def _show(proposals: list["Proposal"]) -> None:
             it.path,
             _label(it, it.audit),
             f"{it.audit.rows:,}",
-            f"{len(it.audit.classes):,}",
+            _classes(it.audit),
             rate(it.audit.estimate.fdr) + (" (fails an audit)" if it.audit.verdict == "fail" else ""),
         )
         for it in proposals
@@ -155,6 +161,15 @@ def _label_keys(proposal: "Proposal", audit: FileResult) -> dict[str, str]:
     return {} if audit.is_image_folder else {"label": audit.label}
 
 
+def _classes(audit: FileResult) -> str:
+    count, task = f"{len(audit.classes):,}", audit.settings.task
+    return {
+        "classification": count,
+        "regression": "none (regression)",
+        "multilabel": f"{count} (multilabel)",
+    }[task]
+
+
 def _outcome(trial: "EncoderTrial") -> str:
     if not trial.errors:
         if trial.failure:
@@ -162,7 +177,7 @@ def _outcome(trial: "EncoderTrial") -> str:
         return f"one may help, but is not installed; {install_advice([trial.extra])}"
     before, after = trial.errors
     model, verdict = trial.model.partition("@")[0], "proposed" if trial.helps else "not needed"
-    return f"{model} is {verdict}: {after:.1%} of a sample is mispredicted with it, and {before:.1%} without"
+    return f"{model} is {verdict}: {after:.1%} of {trial.measure} with it, and {before:.1%} without"
 
 
 def _extras(proposals: list["Proposal"], versions: Versions) -> list[str]:
@@ -184,6 +199,7 @@ def _write_policy(proposals: list["Proposal"], versions: Versions) -> str | None
     scope = Scope(own_policy(versions).policy)
     entries: list[dict[str, Any]] = [
         {"path": it.path, **_label_keys(it, it.audit)}
+        | ({"task": task} if (task := it.audit.settings.task) != scope.policy.defaults.task else {})
         | ({"holdout": True} if it.is_held_out else {})
         | ({"source": it.audit.settings.source} if it.audit.settings.source else {})
         | ({"encoder": it.encoder} if it.encoder else {})

@@ -233,7 +233,7 @@ def _view(
         reviewed=reviewed,
         origins=origins,
         removed=removed,
-        task=task_of(trusted.files),
+        task=task_of(current.files or trusted.files),
         sources=current.sources,
     )
     return DiffView(change, current, trusted.version, trusted.labels)
@@ -244,7 +244,7 @@ def _audit_view(classes: tuple[str, ...], current: AlignedVersion, rows: Ints | 
     rows = np.arange(len(labels), dtype=np.int32) if rows is None else rows
     origins = np.broadcast_to(-1, len(rows))
     change = Change(True, classes, labels, row_hashes, labels[:0], row_hashes[:0], rows, origins, NO_ROWS)
-    return DiffView(replace(change, sources=current.sources), current)
+    return DiffView(replace(change, task=task_of(current.files), sources=current.sources), current)
 
 
 def _whole_view(index: VersionIndex, run: Runner) -> DiffView:

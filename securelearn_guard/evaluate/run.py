@@ -69,6 +69,10 @@ class EvalDataset:
 
     @classmethod
     def sample(cls, job: Job, max_rows: int) -> Self:
+        if job.settings.task != "classification":
+            raise InputError(
+                f"{job.path}: evaluate's attacks are on classes, and the task is {job.settings.task}"
+            )
         shards, reading, total_rows = _sample_shards(job, max_rows)
         tables = [read_table(shard, job.settings, reading) for shard in shards]
         columns, view = [table.labels for table in tables], View.of(tables[0])

@@ -69,7 +69,7 @@ def _number_sides(model: NumberModel, given: float, expected: float) -> Sides | 
     return Sides(replace(rows, labels=sides), (own, other))
 
 
-def tag_sides(model: TagModel, label: str, other: str) -> Sides | None:
+def _tag_sides(model: TagModel, label: str, other: str) -> Sides | None:
     """By the first tag in which two sets differ. None if the model did not learn it."""
     wrong, missing = tag_changes(label, other)
     if (tag := next((it for it in (*wrong, *missing) if it in model.tag_names), None)) is None:
@@ -80,12 +80,19 @@ def tag_sides(model: TagModel, label: str, other: str) -> Sides | None:
     return Sides(replace(rows, labels=(has_it != (tag in wrong)).astype(int)), names)
 
 
+def shared_sides(model: ReferenceModel | None, pairs: Sequence[tuple[str, str]]) -> Sides | None:
+    """The sides of the tag in which each of these labels differs from its look-alike, if that is one tag."""
+    target, (first, *others) = target_model(model), (tag_changes(*pair) for pair in pairs)
+    is_shared = all(each == first for each in others)
+    return _tag_sides(target, *pairs[0]) if is_shared and isinstance(target, TagModel) else None
+
+
 def compare_target(
     model: NumberModel | TagModel, row: Rows, label: str, other: str | None
 ) -> tuple[dict[str, float], Expected | None, Sides | None]:
     """A row's chance of each tag or its expected number, and the rows to compare it with."""
     if isinstance(model, TagModel):
-        return _tag_chances(model, row), None, tag_sides(model, label, other) if label and other else None
+        return _tag_chances(model, row), None, _tag_sides(model, label, other) if label and other else None
     expected = _expected_number(model, row)
     return {}, expected, _number_sides(model, float(label), expected.median) if label else None
 

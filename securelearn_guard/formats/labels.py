@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from securelearn_guard.arrays import Floats, Ints
 from securelearn_guard.arrow import from_strings
-from securelearn_guard.errors import InputError, NoLabelError
+from securelearn_guard.errors import InputError, NoLabelError, OtherTaskError
 from securelearn_guard.formats import limits
 from securelearn_guard.formats.cells import in_use, parse_numbers
 from securelearn_guard.formats.paths import CONVENTIONAL_LABELS
@@ -18,6 +18,7 @@ from securelearn_guard.phrases import listed, not_found, quoted
 
 ONE_LABEL_A_ROW = "to check sets of tags, add --task multilabel"
 NO_LABEL = ""  # as `Settings.label`: the file is read without one, since another file holds the labels
+NUMBER_WORDS = re.compile(r"(?i)(?<![a-z])(target|label|outcome|price|rating)s?$")  # how a target's name ends
 _SAMPLE_CELLS = 100_000
 
 
@@ -54,7 +55,7 @@ def label_column(
         raise NoLabelError(
             "no column is named label, target, class or y; "
             f"choose one with --label: {listed(candidates or names)}",
-            candidates,
+            [*candidates, *(name for name in names if name not in candidates and NUMBER_WORDS.search(name))],
         )
     return found[0]
 
@@ -83,23 +84,24 @@ def is_position(label: str | None) -> bool:
 def refuse_non_classes(labels: DictColumn, name: str, *, is_first: bool) -> None:
     """A later version or shard is held to the limit alone: the first showed that the column holds classes."""
     values, counts = in_use(labels)
-    if is_first and (problem := _problem(values, counts)):
-        raise NoLabelError(f"the label {quoted(name)} {problem}")
+    if is_first:
+        _refuse(values, counts, f"the label {quoted(name)}")
     limits.CLASSES.check(len(values), f" in {quoted(name)}")
 
 
-def _problem(values: pa.Array, counts: Ints) -> str | None:
+def _refuse(values: pa.Array, counts: Ints, label: str) -> None:
     rows = int(counts.sum())
     spread = f"{len(values):,} distinct values in {rows:,} rows"
     if _is_continuous(parse_numbers(values), rows):
-        return f"looks like a continuous target ({spread}); to check numbers, add --task regression"
-    texts = values.to_pylist() if len(values) <= limits.CLASSES.maximum else []
+        advice = "to check numbers, add --task regression"
+        raise OtherTaskError(f"{label} looks like a continuous target ({spread}); {advice}", "regression")
+    texts = values[: limits.CLASSES.maximum].to_pylist()
     lists = _lists_among(texts)
-    if counts[lists].sum() > 0.05 * rows:
-        return f"holds several labels a row ({counts[lists].sum():,} of {rows:,} rows); {ONE_LABEL_A_ROW}"
-    if len(values) > max(20, 0.9 * rows):
-        return f"looks like an ID or free text ({spread}); is this the right label?"
-    return None
+    if counts[lists].sum() > 0.05 * (rows := int(counts[: len(texts)].sum())):
+        share = f"{counts[lists].sum():,} of {rows:,} rows"
+        raise OtherTaskError(f"{label} holds several labels a row ({share}); {ONE_LABEL_A_ROW}", "multilabel")
+    if len(values) > max(20, 0.9 * counts.sum()):
+        raise NoLabelError(f"{label} looks like an ID or free text ({spread}); is this the right label?")
 
 
 def _is_continuous(numbers: Floats, rows: int) -> bool:

@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 from securelearn_guard.arrays import Floats, Ints, Mask
 from securelearn_guard.arrow import from_numpy, from_strings, joined, matches, to_numpy, with_missing
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.errors import InputError, NoLabelError, NoRowsError
+from securelearn_guard.errors import InputError, NoRowsError, OtherTaskError
 from securelearn_guard.formats import limits
 from securelearn_guard.formats.cells import Cells, to_dict_column
 from securelearn_guard.formats.columns import RawTable, is_numeric, to_table, unique_names
@@ -491,7 +491,9 @@ def read_arrow(
     label_field = pa.field(label, pa.null()) if label == NO_LABEL else stored.field(names.index(label))
     if not is_plain(label_type := label_field.type):
         if settings.task != "multilabel" or not (is_list(label_type) or pa.types.is_struct(label_type)):
-            raise NoLabelError(f"the label {quoted(label)} holds {label_type}; {ONE_LABEL_A_ROW}")
+            raise OtherTaskError(
+                f"the label {quoted(label)} holds {label_type}; {ONE_LABEL_A_ROW}", "multilabel"
+            )
         stored = stored.set_column(
             names.index(label), label_field.name, lists_as_json(stored[names.index(label)])
         )

@@ -21,7 +21,7 @@ import pyarrow.compute as pc
 from securelearn_guard.arrays import Array, Floats, Ints, Mask
 from securelearn_guard.arrow import from_numpy, from_strings, joined, matches, to_numpy
 from securelearn_guard.config.settings import Task
-from securelearn_guard.errors import InputError, NoLabelError
+from securelearn_guard.errors import InputError, NoLabelError, OtherTaskError
 from securelearn_guard.formats.cells import (
     Cells,
     parse_measurements,
@@ -56,8 +56,9 @@ def read_targets(
     """The labels in these columns, and how to write another. `mark` is the file's usual decimal mark."""
     if len(cells) > 1:
         if task != "multilabel":
-            raise InputError(
-                f"the label is several columns ({listed(list(cells), 3)}); add --task multilabel"
+            raise OtherTaskError(
+                f"the label is several columns ({listed(list(cells), 3)}); add --task multilabel",
+                "multilabel",
             )
         return _tags_in_columns({name: _strings(column) for name, column in cells.items()})
     ((name, column),) = cells.items()
