@@ -18,7 +18,7 @@ from numpy.lib import format as npy
 from securelearn_guard.arrays import Array, Ints
 from securelearn_guard.arrow import from_numpy, from_strings
 from securelearn_guard.config.settings import ColumnKind, Settings
-from securelearn_guard.errors import InputError, NoLabelError
+from securelearn_guard.errors import InputError, NoLabelError, OtherTaskError
 from securelearn_guard.formats import limits
 from securelearn_guard.formats.cells import to_dict_column
 from securelearn_guard.formats.columns import (
@@ -390,7 +390,9 @@ def label_values(name: str, labels: Array) -> Array:
         )
     ones = np.count_nonzero(labels, axis=1)
     if ones.max() > 1:
-        raise InputError(f"the label {quoted(name)} holds several labels a row; {ONE_LABEL_A_ROW}")
+        raise OtherTaskError(
+            f"the label {quoted(name)} holds several labels a row; {ONE_LABEL_A_ROW}", "multilabel"
+        )
     positions = labels.argmax(axis=1)
     return positions if ones.all() else np.where(ones, positions.astype(str), "")
 
