@@ -34,6 +34,7 @@ class BoostedTrees:
     trees: list[tuple[list[TreeLevel], Floats]]  # the levels and the leaves of each round
     mean: float
     importances: Floats  # the squared error that each column removes
+    residuals: Floats  # folds x training rows. Row r is left out of fold r % `FOLDS`
 
     @classmethod
     def fit(cls, points: Floats, target: Floats, weights: Floats) -> tuple[Self, Floats]:
@@ -60,7 +61,9 @@ class BoostedTrees:
             leaves = (LEARNING_RATE * sums / (sizes + LEAF_PENALTY)).astype(np.float32)
             residuals -= leaves.take(nodes)
             trees.append((levels, leaves))
-        return cls(edges, trees, mean, importances), target - (residuals * ~is_learnt).sum(0)
+        return cls(edges, trees, mean, importances, residuals.astype(np.float32)), target - (
+            residuals * ~is_learnt
+        ).sum(0)
 
     def __call__(self, points: Floats) -> Floats:
         codes = _codes(points, self.edges)

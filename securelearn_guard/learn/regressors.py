@@ -15,7 +15,7 @@ from securelearn_guard.arrays import Floats, Ints
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.diff.hashing import lookup
 from securelearn_guard.features.encoder import Embedder, Encoder
-from securelearn_guard.learn.boosting import BoostedTrees
+from securelearn_guard.learn.boosting import FOLDS, BoostedTrees
 from securelearn_guard.learn.ensemble import NEIGHBOURS
 from securelearn_guard.learn.linear import (
     MAX_LANDMARKS,
@@ -76,22 +76,31 @@ class TreeLearners:
     trees: BoostedTrees
     metric: DiagonalMetric
     index: NeighbourIndex
-    values: Floats  # points x 2: the target, and the trees' left-out error
+    values: Floats  # points x (1 + folds): the target, and the error of each fold's trees
     weights: Floats
 
     @classmethod
     def fit(cls, points: Floats, target: Floats, weights: Floats) -> tuple[Self, tuple[Ints, Floats]]:
         trees, left_out = BoostedTrees.fit(points, target, weights)
         metric = DiagonalMetric.fit(points, left_out + weights * (target - left_out), trees.importances)
-        values = np.column_stack([target, target - left_out]).astype(np.float32)
+        values = np.column_stack([target, trees.residuals.T]).astype(np.float32)
         learners = cls(trees, metric, NeighbourIndex.fit(metric(points)), values, weights)
-        return learners, learners.around(points, left_out, np.arange(len(points)))
+        return learners, learners.around(
+            points, left_out, every := np.arange(len(points)), np.eye(FOLDS)[every % FOLDS]
+        )
 
-    def around(self, points: Floats, by_trees: Floats, own: Ints) -> tuple[Ints, Floats]:
-        """The neighbours, and the learners' scores."""
+    def around(
+        self, points: Floats, by_trees: Floats, own: Ints, folds: Floats | float = 1 / FOLDS
+    ) -> tuple[Ints, Floats]:
+        """The neighbours, and the learners' scores.
+
+        `folds` weighs the trees that gave `by_trees`. The errors of any others would hold a row's own target.
+        """
         alike = self.index.search(self.metric(points), min(NEIGHBOURS, len(self.values) // 4), own)
         means = np.array(_local_means(self.values, self.weights, alike))
-        return alike, np.column_stack([by_trees, *means[:, :, 0], *(by_trees + means[:, :, 1])])
+        return alike, np.column_stack(
+            [by_trees, *means[:, :, 0], *(by_trees + (means[:, :, 1:] * folds).sum(2))]
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -271,15 +271,21 @@ class TagModel:
         """The code is of the tag to take away and the tag to add, each counted from 1."""
         assert isinstance(mixture, TagFaults)
         parts = mixture.ratios(forecast, labels)[0] * mixture.shares
-        odds = mixture.odds(forecast)
-        wrong, missing = self.toggles(odds, forecast.row_hashes, *self.held(labels))
+        odds, (held, unlearnt) = mixture.odds(forecast), self.held(labels)
+        wrong, missing = self.toggles(odds, forecast.row_hashes, held, unlearnt)
         kinds = parts[:, 1:].argmax(1)
         drops, adds = (kinds != 1) & wrong.any(1), (kinds != 0) & missing.any(1)
         sureness = parts[:, 1:].max(1) / parts.sum(1)
         for cells, is_used in ((wrong, drops), (missing, adds)):
             sureness *= np.where(is_used, cells.max(1) / cells.sum(1).clip(1e-30), 1)
+        # Whatever the fault was, a set that the features are sure of is the one to suggest.
+        errors = (odds > 0) != held
+        is_plain = np.logaddexp(0, -np.abs(odds)).sum(1) < -np.log(SURE_ENOUGH)
+        is_plain &= errors.any(1) & ((errors & held).sum(1) <= 1) & ((errors & ~held).sum(1) <= 1)
+        wrong[is_plain], missing[is_plain] = (errors & held)[is_plain], (errors & ~held)[is_plain]
+        drops, adds = np.where(is_plain, [wrong.any(1), missing.any(1)], [drops, adds])
         codes = drops * (wrong.argmax(1) + 1) * (MAX_TAGS + 1) + adds * (missing.argmax(1) + 1)
-        return codes, (sureness > SURE_ENOUGH) & (codes > 0)
+        return codes, (is_plain | (sureness > SURE_ENOUGH)) & (codes > 0)
 
     def name_suggestions(self, labels: Ints, codes: Ints) -> tuple[Ints, tuple[str, ...]]:
         pairs, places = np.unique(np.column_stack([labels, codes]), axis=0, return_inverse=True)

@@ -70,7 +70,7 @@ def _tag_groups(context: RuleContext, outcome: Outcome, rows: Ints) -> Iterator[
     """By the tag that is at fault, most rows first."""
     change, scores = outcome.change, outcome.scores
     others = np.where(scores.is_edit[rows], change.old_labels[rows], scores.suggested_class[rows])
-    is_shuffled = (scores.fault[rows] == 0) & ~scores.is_edit[rows]
+    is_shuffled = (scores.fault[rows] == 0) & ~(scores.is_edit | scores.is_clear)[rows]
     cases = np.column_stack([change.labels[change.reviewed[rows]], others, is_shuffled])
     distinct, places = np.unique(cases, axis=0, return_inverse=True)
     members: defaultdict[Summary, list[int]] = defaultdict(list)

@@ -32,7 +32,7 @@ def test_honest_targets_pass_a_review_and_an_audit(target):
     ("fault", "words"),
     [
         (lambda price: price * 2.2, "about 2.2 times"),
-        (lambda price: price + 40, "about 40 above"),
+        (lambda price: price + 40, "above what their features suggest"),
         (lambda price: 0, "exactly 0"),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 
 from securelearn_guard import GuardError, check
 from securelearn_guard.formats.tags import join_tags, split_tags
-from tests.support.targets import BAD, FALSE, NEW, OLD, TAGGED, edited, tagged, toggle
+from tests.support.targets import BAD, FALSE, NEW, OLD, TAGGED, TAGS, edited, tagged, toggle
 
 
 def review(rows, trusted=TAGGED[:OLD], **options):
@@ -33,7 +33,10 @@ def test_wrong_and_missing_tags_are_named():
 
 
 def test_an_audit_finds_them():
-    report = review(edited(TAGGED, toggle("dog"), bad := np.arange(0, len(TAGGED), 6)), None)
+    rows, bad = TAGGED, np.arange(0, len(TAGGED), 6)
+    for start, tag in enumerate(TAGS):
+        rows = edited(rows, toggle(tag), bad[start :: len(TAGS)])
+    report = review(rows, None)
     assert not report.passed
     assert np.isin(report.flagged.row, bad).mean() > 0.9
 
