@@ -56,3 +56,15 @@ def fit_logistic(
         return float(value), weights * (outcomes - proba) @ columns, information
 
     return maximize(objective, centre, penalty)
+
+
+def fit_nonnegative(columns: Floats, target: Floats, weights: Floats) -> Floats:
+    """Least squares with an intercept and no coefficient below 0, by coordinate descent."""
+    centred = (columns - weights @ columns / weights.sum()).astype(float)
+    gram, moments = (centred.T * weights) @ centred, (weights * target) @ centred
+    gram += np.eye(len(gram)) * (1e-3 * np.diag(gram) + 1e-6)
+    coefficients = np.full(len(gram), 1 / len(gram))
+    for _ in range(100):
+        for at, row in enumerate(gram):
+            coefficients[at] = max(0, coefficients[at] + (moments[at] - row @ coefficients) / row[at])
+    return coefficients

@@ -16,7 +16,7 @@ from scipy.special import ndtr, ndtri
 from securelearn_guard.arrays import Floats, Ints, Mask, expit
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.features.encoder import Embedder
-from securelearn_guard.learn.likelihood import from_scores, maximize
+from securelearn_guard.learn.likelihood import fit_nonnegative, from_scores, maximize
 from securelearn_guard.learn.reference import TooFewRows
 from securelearn_guard.learn.regressors import (
     Estimates,
@@ -47,8 +47,9 @@ EXTREME = 0.15  # the share of the targets, at either end, to which a backdoor w
 MAX_FITTED_ROWS, CANDIDATES, MAX_FAULTS = 4000, 16, 3  # bounds on the work
 FAULT_ODDS = 6.0  # the log likelihood that a fault must gain, since its amount was chosen to fit
 # In standard deviations of the honest errors: a smaller bias in some rows is a part of the spread, and a
-# whole batch may drift a little.
-MIN_BIAS, DRIFTS = 1.5, np.array([0, -0.1, 0.1, -0.2, 0.2, -0.3, 0.3])
+# whole batch may drift a little. An audit has no trusted rows to show the spread's true shape.
+MIN_BIAS, MIN_AUDIT_BIAS, DRIFTS = 1.5, 3.0, np.array([0, -0.1, 0.1, -0.2, 0.2, -0.3, 0.3])
+WIDENINGS = (1.0, 1.15, 1.4)  # a fault must explain the rows better than a wider spread does
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,7 @@ class NormalScores:
 
     edges: Floats  # ascending
     scores: Floats
+    wide: Ints  # the edges that part intervals of many rows each, between which chance plays little part
 
     @classmethod
     def fit(cls, values: Floats) -> Self:
@@ -76,7 +78,19 @@ class NormalScores:
             return (edge + sign * steps)[::sign], -sign * ndtri(shares)[::sign]
 
         (low, low_scores), (high, high_scores) = tail(edges[0], -1), tail(edges[-1], 1)
-        return cls(np.r_[low, edges, high], np.r_[low_scores, below[cuts], high_scores])
+        blocks = np.rint(ndtr(below[cuts]) * max(len(values) ** 0.5 / 1.5, 2) - 0.5)
+        is_wide = np.r_[np.ones(TAIL_STEPS + 1), np.diff(blocks), np.ones(TAIL_STEPS)] > 0
+        is_wide[-TAIL_STEPS - 1] = True
+        scores = np.r_[low_scores, below[cuts], high_scores]
+        return cls(np.r_[low, edges, high], scores, np.flatnonzero(is_wide))
+
+    def widened(self, values: Floats) -> tuple[Floats, Floats]:
+        """2 x rows: the edges of each value's wide interval. And the share of it that is the value's own."""
+        places = np.searchsorted(self.edges[self.wide], values)
+        positions = np.r_[-1, self.wide, len(self.edges)][np.array([places, places + 1])]
+        ends = np.r_[-np.inf, self.edges, np.inf][positions + 1]
+        wild = WILD * (positions[1] - positions[0]) / (len(self.edges) + 1)
+        return ends, self.shuffled(values) / ((1 - WILD) * _normal_mass(self(ends)) + wild)
 
     def ends(self, values: Floats) -> Floats:
         """2 x rows: the edges of each value's interval."""
@@ -136,7 +150,7 @@ class LocationScale:
             ]
             return from_scores(np.log(total), np.hstack(gradients) * ((1 - rate) / total)[:, None])
 
-        penalties = np.r_[np.full(cuts[1], 4.0), np.full(len(WIDTHS) + 1, 0.5)]
+        penalties = np.r_[np.full(cuts[1], 10.0), np.full(len(WIDTHS) + 1, 0.5)]
         location, log_scale, tails, odds = np.split(maximize(objective, prior, penalties), cuts)
         return cls(location, log_scale, softmax(tails), float(expit(odds[0])))
 
@@ -185,32 +199,47 @@ class NumberModel:
         return self.stacker.noise_rate
 
     @cached_property
-    def _errors(self) -> Floats:
-        """Points x 1: the size of each one's left-out error, relative to the usual size."""
-        centres, target = self._centres(self.learners.left_out), self.learners.targets[:, 0]
-        errors = np.abs(target - centres @ np.linalg.lstsq(centres, target, rcond=1e-3)[0])
-        return (errors / (np.median(errors) + TINY)).clip(max=6).astype(np.float32)[:, None]
+    def _blend(self) -> Floats:
+        """Each base learner's weight. None is negative (Breiman, 1996), since the difference between two
+        left-out scores can tell of the very target that was left out."""
+        learners = self.learners
+        return fit_nonnegative(self._centres(learners.left_out), learners.targets[:, 0], learners.weights)
+
+    @cached_property
+    def _errors(self) -> tuple[Floats, float]:
+        """Points x 1: each one's left-out error, over the usual one. And the usual one in the target's unit."""
+        target, mean = self.learners.targets[:, 0], self._centres(self.learners.left_out) @ self._blend
+        mean += np.average(target - mean, weights=self.learners.weights)
+        errors, in_unit = (
+            np.abs(target - mean),
+            np.abs(self.scores.inverse(target) - self.scores.inverse(mean)),
+        )
+        relative = (errors / (np.median(errors) + TINY)).clip(max=6).astype(np.float32)[:, None]
+        return relative, float(np.median(in_unit))
 
     def _centres(self, found: Estimates) -> Floats:
         low, high = self.span
         as_is = self.scores(low + found.scores[:, 2:, 1].astype(float).clip(0, 1) * (high - low))
-        return np.column_stack([found.scores[:, :, 0], found.tree_scores, as_is, np.ones(len(as_is))])
+        return np.column_stack([found.scores[:, :, 0], found.tree_scores, as_is])
 
     def _columns(self, found: Estimates) -> tuple[Floats, Floats]:
         """What the location and the scale are made from. The last column of each is a constant."""
-        learners, centres = self.learners, self._centres(found)
-        points, mean = learners.left_out.embedding, centres[:, :-1].mean(1).clip(-2.5, 2.5)
-        gaps = np.linalg.norm(found.embedding - points[found.neighbours[:, 0]], axis=1)
+        learners, centres, (errors, usual) = self.learners, self._centres(found), self._errors
+        points, blend, ones = learners.left_out.embedding, centres @ self._blend, np.ones(len(centres))
+        gaps, mean = (
+            np.linalg.norm(found.embedding - points[found.neighbours[:, 0]], axis=1),
+            blend.clip(-2.5, 2.5),
+        )
+        # A spread that is even in the target's own unit is wider in scores wherever the targets are dense.
+        around = self.scores(self.scores.inverse(mean) + usual * np.array([[-2], [2]])).clip(-4, 4)
         signs = [
-            *(
-                local_mean(self._errors, learners.weights, it)[:, 0] + 0.1
-                for it in (found.neighbours, found.alike)
-            ),
-            4 * centres[:, :-1].std(1) + 0.1,
+            *(local_mean(errors, learners.weights, it)[:, 0] + 0.1 for it in (found.neighbours, found.alike)),
+            4 * centres.std(1) + 0.1,
             2 * learners.targets[found.alike[:, :10], 0].std(1) + 0.1,
             3 * gaps / (self._radius + TINY) + 0.15,
+            around[1] - around[0] + 0.02,
         ]
-        return centres, np.column_stack([mean, mean**2 / 2, *np.log(signs), np.ones(len(mean))])
+        return np.column_stack([blend, ones]), np.column_stack([mean, mean**2 / 2, *np.log(signs), ones])
 
     @cached_property
     def _radius(self) -> float:
@@ -291,6 +320,10 @@ class NumberFaults:
     faults: tuple[Fault, ...] = (Fault("shuffled"),)
     weights: tuple[float, ...] = (1.0,)
     drift: float = 0.0
+    widening: float = 1.0
+    usual: tuple[
+        tuple[Fault, float], ...
+    ] = ()  # faults that the model's own rows seem to have, and their shares
     prior_ratio: Floats | None = None  # of each group of targets, if the batch was chosen by them
 
     @property
@@ -306,44 +339,62 @@ class NumberFaults:
         if baseline is not None:
             found = replace(found, prior_ratio=found._prior_ratio(forecast.parameters, given))
         drifts = [replace(found, drift=drift) for drift in DRIFTS[: 1 if baseline is None else None]]
-        found = found._with_faults(forecast, given)
+        found = found._with_faults(forecast, given, is_audit=baseline is None)
         # A drift must do nearly as well as faults, which would explain a part of it.
-        return max(
-            [found, *drifts[1:]], key=lambda it: it._merit(forecast, given) - SELECTION_ODDS * bool(it.drift)
-        )
+        return max([found, *drifts[1:]], key=lambda it: it._merit(forecast, given))
 
     def _merit(self, forecast: Forecast, given: Floats) -> float:
         honest = self._honest(forecast.parameters, given)
         ratios = self._false(forecast.parameters, given, self.faults) / honest[:, None]
         gain = fit_shares(ratios, np.zeros(len(self.faults)))[1]
-        return float(np.log(honest).sum()) + gain - FAULT_ODDS * len(self.faults)
+        # The model's own location and scale are estimates, so a small change to them costs little.
+        chance = len(self.model.learners.targets) * (self.drift**2 / 2 + np.log(self.widening) ** 2)
+        return (
+            float(np.log(honest).sum()) + gain - FAULT_ODDS * len(self.faults) - min(chance, SELECTION_ODDS)
+        )
 
-    def _with_faults(self, forecast: Forecast, given: Floats) -> Self:
-        parameters, faults = forecast.parameters, list(self.faults)
-        honest = self._honest(parameters, given)[:, None]
-        ratios = self._false(parameters, given, faults) / honest
+    def _with_faults(self, forecast: Forecast, given: Floats, *, is_audit: bool) -> Self:
+        found, parameters = self, forecast.parameters
         expected, low, high = (self.model.quantile(forecast, z) for z in (0, -1, 1))
-
-        def gain(fault: Fault) -> float:
-            more = np.column_stack([ratios, self._false(parameters, given, [fault]) / honest])
-            return fit_shares(more, np.zeros(more.shape[1]))[1]
+        least = (MIN_AUDIT_BIAS if is_audit else MIN_BIAS) * (high - low) / 2
 
         def is_large(fault: Fault) -> bool:
             moves = expected * (fault.amount - 1) if fault.kind == "scaled" else fault.amount
-            return fault.kind == "constant" or bool(np.mean(2 * abs(moves) > MIN_BIAS * (high - low)) >= 0.5)
+            return fault.kind == "constant" or bool(np.mean(abs(moves) > least) >= 0.5)
 
-        while len(faults) <= MAX_FAULTS:
-            shares, reached = fit_shares(ratios, np.zeros(len(faults)))
+        for _ in range(MAX_FAULTS):
+            honest = found._honest(parameters, given)[:, None]
+            ratios = found._false(parameters, given, found.faults) / honest
+            shares, reached = fit_shares(ratios, np.zeros(len(found.faults)))
             unexplained = shares[0] * ratios[:, 0] / (1 - shares.sum() + ratios @ shares)
             if unexplained.sum() < 2:
                 break
-            candidates = {it: gain(it) for it in _candidates(given, expected, unexplained) if is_large(it)}
-            if candidates[best := max(candidates, key=candidates.__getitem__)] < reached + FAULT_ODDS:
+            gains = {}
+            for fault in filter(is_large, _candidates(given, expected, unexplained)):
+                more = np.column_stack([ratios, found._false(parameters, given, [fault]) / honest])
+                gains[fault] = fit_shares(more, np.zeros(more.shape[1]))[1]
+            if gains[best := max(gains, key=gains.__getitem__)] < reached + FAULT_ODDS:
                 break
-            faults.append(best)
-            ratios = np.column_stack([ratios, self._false(parameters, given, [best]) / honest])
-        shares = fit_shares(ratios, np.eye(len(faults))[0])[0]
-        return replace(self, faults=tuple(faults), weights=tuple(shares.tolist()))
+            if not is_audit:
+                found = found._with_usual(best)
+            more_faults = replace(found, faults=(*found.faults, best))
+            rivals = (replace(found, drift=drift, widening=wider) for drift in DRIFTS for wider in WIDENINGS)
+            if more_faults._merit(forecast, given) < max(it._merit(forecast, given) for it in rivals):
+                break
+            found = more_faults
+        ratios = found._false(parameters, given, found.faults) / found._honest(parameters, given)[:, None]
+        return replace(found, weights=tuple(fit_shares(ratios, np.eye(len(found.faults))[0])[0].tolist()))
+
+    def _with_usual(self, fault: Fault) -> Self:
+        """As much of a fault as the model's own rows show is a flaw of the model, and so counts as honest."""
+        rows = self.model.learners.training.rows.take(np.s_[:MAX_FITTED_ROWS])
+        own, given = (
+            self.model.forecast(rows, self.model.learners(rows)).parameters,
+            self.model.values[rows.labels],
+        )
+        plain = replace(self, prior_ratio=None)
+        ratios = plain._false(own, given, [fault]) / plain._honest(own, given)[:, None]
+        return replace(self, usual=(*self.usual, (fault, float(fit_shares(ratios, np.zeros(1))[0][0]))))
 
     @cached_property
     def _groups(self) -> Floats:
@@ -368,11 +419,14 @@ class NumberFaults:
         return ratio if np.log(self._group_proba(parameters) @ ratio).sum() > SELECTION_ODDS else None
 
     def _honest(self, parameters: Floats, given: Floats) -> Floats:
-        moved = parameters + np.array([self.drift, 0]) * parameters[:, ::-1]
+        moved = parameters + np.array([self.drift, self.widening - 1]) * parameters[:, 1:]
         true = self.model.mass(moved, self.model.scores.ends(given))
         if self.prior_ratio is not None:
             true *= self._chosen(given) / (self._group_proba(moved) @ self.prior_ratio)
-        return (1 - self.baseline) * true + self.baseline * self._shuffled(given)
+        honest = (1 - self.baseline) * true + self.baseline * self._shuffled(given)
+        for fault, share in self.usual:
+            honest = (1 - share) * honest + share * self._false(parameters, given, [fault])[:, 0]
+        return honest
 
     def _chosen(self, given: Floats) -> Floats:
         return (
@@ -393,8 +447,11 @@ class NumberFaults:
             elif kind == "constant":
                 columns.append((ends[0] < amount) & (amount <= ends[1]))
             else:
-                true = np.sort(ends / amount, 0) if kind == "scaled" else ends - amount
-                columns.append(model.mass(parameters, true))
+                # Narrow intervals hold few rows, so their masses are noisy. A fault that averaged that noise
+                # away would seem to explain any new rows.
+                wide, share = model.scores.widened(given)
+                true = np.sort(wide / amount, 0) if kind == "scaled" else wide - amount
+                columns.append(share * model.mass(parameters, true))
         return np.column_stack(columns)
 
     def ratios(self, forecast: Forecast, labels: Ints) -> tuple[Floats, Floats]:

@@ -23,6 +23,7 @@ from securelearn_guard.noise.scores import LabelScores, ScoredRows, new_version_
 OTHER_UNIT = 5  # a new region has targets of its own, but none that are so many times too large or small
 MAX_NAMED_SUGGESTIONS = 20_000  # of the most doubtful rows; each takes a step in Python
 POWER_ROWS = 2000
+OPTIMISM = 20.0  # the log likelihood that a stacker gains on its own rows by chance: about its parameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,7 +217,7 @@ class TargetScorer:
     def is_informative(self) -> bool:
         """Whether the features say anything of the targets. No row may be doubted on a guess."""
         gains = np.diff(np.log(self.shuffled_ratios), axis=0)[0]
-        return bool(gains.mean() * len(gains) ** 0.5 > Z_ALARM * gains.std())
+        return bool(gains.sum() - OPTIMISM > Z_ALARM * gains.std() * len(gains) ** 0.5)
 
     def information(self, rate: float) -> float:
         """The Fisher information that one target holds about the share of shuffled ones.
