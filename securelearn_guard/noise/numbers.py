@@ -207,7 +207,7 @@ class NumberModel:
 
     @cached_property
     def _errors(self) -> tuple[Floats, float]:
-        """Points x 1: each one's left-out error, over the usual one. And the usual one in the target's unit."""
+        """Points x 1: each left-out error, over the usual one. And the usual one in the target's unit."""
         target, mean = self.learners.targets[:, 0], self._centres(self.learners.left_out) @ self._blend
         mean += np.average(target - mean, weights=self.learners.weights)
         errors, in_unit = (

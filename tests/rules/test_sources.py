@@ -169,4 +169,4 @@ def test_a_vendor_of_false_numbers_fails_by_name():
     its = ACME + len(TRUSTED)
     false = altered(honest, its, label=rng.permutation(honest.label[its]))
     options = {"reference": honest[: len(TRUSTED)], "source": "vendor", "task": "regression"}
-    assert (failing(check(false, **options))[0], failing(check(honest, **options))) == ("acme", [])
+    assert (failing(check(false, **options)), failing(check(honest, **options))) == (["acme"], [])
