@@ -6,7 +6,7 @@ rate at which the older rows of its split did so: the Good-Turing estimate.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
@@ -98,7 +98,7 @@ class _Overlap:
         exact = _Hits(new, self._exact[new])
         if _distinct(exact.originals) >= MIN_ORIGINALS:
             old = _Hits(self._old, self._exact[self._old])
-            found[True] = self._beyond_chance(exact, old, self._usual)
+            found[True] = self._beyond_chance(exact, old, lambda: self._usual)
         if near := self._near(new[exact.originals < 0], MAX_ROWS):
             found[False] = np.concatenate([self._near_leaks(*near, band) for band in pairwise(BANDS)])
         found = {is_exact: self.pair.own.rows[np.sort(rows)] for is_exact, rows in found.items() if len(rows)}
@@ -133,10 +133,10 @@ class _Overlap:
             return rows[:0]
         old = self._old_near
         hits = _Hits(old[0], _within(old[1], band)) if old else _Hits(rows[:0], rows[:0])
-        return self._beyond_chance(new, hits, self._usual_near(band)[0])
+        return self._beyond_chance(new, hits, lambda: self._usual_near(band)[0])
 
-    def _beyond_chance(self, new: _Hits, old: _Hits, usual: float) -> Ints:
-        """The copies among the new rows, if they are too many. `usual` is the other split's own rate."""
+    def _beyond_chance(self, new: _Hits, old: _Hits, usual: Callable[[], float]) -> Ints:
+        """The copies among the new rows, if they are too many. `usual` gives the other split's own rate."""
         if not self._is_too_many(new, old, usual, 0):
             return new.rows[:0]
         # A row that left the other split was moved, and a copy that replaces an earlier one was mended.
@@ -146,12 +146,12 @@ class _Overlap:
         replaced = np.count_nonzero(lookup(np.sort(other), np.unique(_less(own, hashes))) >= 0)
         return new.copies if self._is_too_many(new, old, usual, int(replaced)) else new.rows[:0]
 
-    def _is_too_many(self, new: _Hits, old: _Hits, usual: float, allowed: int) -> bool:
+    def _is_too_many(self, new: _Hits, old: _Hits, usual: Callable[[], float], allowed: int) -> bool:
         firsts = _distinct(np.setdiff1d(new.originals, old.originals)) - allowed
         if firsts < MIN_ORIGINALS:
             return False
         if len(old.rows) < MIN_OLD_ROWS:
-            return _is_significant(firsts, len(new.rows), usual, len(self.pair.other.rows))
+            return _is_significant(firsts, len(new.rows), usual(), len(self.pair.other.rows))
         # One class may repeat itself far more than the others.
         labels = self.pair.own.version.labels[self.pair.own.rows] + 1
         is_only = np.append(count_codes(old.originals, 0) == 1, False)[old.originals]
