@@ -20,6 +20,7 @@ MAX_CELLS, MIN_ROWS = 80_000, 600  # rows x classes that a fit looks at
 MAX_BIASES = 32  # with more classes, each has too few rows for a bias of its own
 WEIGHT_PENALTY, BIAS_PENALTY = 0.02, 0.2  # wide Gaussian priors, which keep the fit finite on separable data
 NO_NOISE = 1e-4
+SOFT_START = 4  # the sum of the weights, from which a search for unsure probabilities begins
 
 
 def softmax(scores: Floats) -> Floats:
@@ -38,6 +39,14 @@ class SoftmaxStacker:
     def __call__(self, scores: Floats) -> Floats:
         """From learners x rows x classes, to the probability of each true class."""
         return softmax(np.tensordot(self.weights, scores.transpose(0, 2, 1), 1).T + self.biases)
+
+
+def fit_stacker(
+    scores: Floats, p_label_given_class: Floats, start: SoftmaxStacker | None = None
+) -> SoftmaxStacker:
+    """For noise that is already known, or for none."""
+    loss = StackerLoss(scores, p_label_given_class, p_label_given_class)
+    return loss.minimize(start or SOFT_START, NO_NOISE, NO_NOISE)
 
 
 class Step(NamedTuple):

@@ -16,7 +16,7 @@ from securelearn_guard.learn.ensemble import Ensemble, ModelOptions, Trainer, ma
 from securelearn_guard.learn.generative import fit_lda
 from securelearn_guard.learn.linear import LinearModel
 from securelearn_guard.learn.reference import TrainingSet, of_label
-from securelearn_guard.learn.stacking import NO_NOISE, SoftmaxStacker, StackerLoss
+from securelearn_guard.learn.stacking import SOFT_START, SoftmaxStacker, StackerLoss, fit_stacker
 from securelearn_guard.noise.models import (
     MAX_PAIRWISE_CLASSES,
     MIN_RATE,
@@ -30,7 +30,7 @@ from securelearn_guard.noise.models import (
 
 # The loss has a minimum with soft probabilities and no noise, and may have one with sharp ones and noise.
 # Each search starts from (the sum of the weights, the noise rate, the highest rate allowed).
-CLEAN_START, NOISY_START = (4, 0.005, 0.005), (24, 0.15, 0.45)
+CLEAN_START, NOISY_START = (SOFT_START, 0.005, 0.005), (24, 0.15, 0.45)
 # Noise must gain this much log likelihood, over the number of rows. The fewer the rows, the noisier their
 # leave-one-out scores, and that noise can pass for flips.
 MIN_GAIN_BY_ROWS = 1500
@@ -150,14 +150,6 @@ def _sharpened(stacker: SoftmaxStacker, loss: StackerLoss) -> SoftmaxStacker | N
     return replace(stacker, noise_rate=rate, loss=-float(np.log(honest + rate * (false - honest)).sum()))
 
 
-def _fit_given(
-    scores: Floats, p_label_given_class: Floats, start: SoftmaxStacker | None = None
-) -> SoftmaxStacker:
-    """A stacker for noise that is already known."""
-    loss = StackerLoss(scores, p_label_given_class, p_label_given_class)
-    return loss.minimize(start or CLEAN_START[0], NO_NOISE, NO_NOISE)
-
-
 def _doubt(proba: Floats) -> float:
     """The error rate that a model expects of itself."""
     return 1 - float(proba.max(1).mean())
@@ -183,7 +175,7 @@ def _with_pairwise_noise(
         if noise.likelihood(proba, labels).p_mislabelled.mean() < plain.noise_rate + MIN_SHARE:
             return None
         emissions[rows] = noise.p_label_given_class(labels)
-        stacker = _fit_given(scores, emissions, stacker)
+        stacker = fit_stacker(scores, emissions, stacker)
         proba = stacker(scores)[rows]
     rate = float(noise.likelihood(proba, labels).p_mislabelled.mean())
     is_clear = _doubt(proba) < min(rate / MIN_PAIRWISE_RATIO, MAX_DOUBT)
@@ -224,7 +216,7 @@ def _without_local_noise(plain: NoisyLabelModel, trainer: Trainer) -> NoisyLabel
     for _ in range(2):
         lda = fit_lda(points, typical * (1 - noise.p_mislabelled[:, None]))
         scores = stack_scores([margins(lda(points))])
-        proba = _fit_given(scores, noise.p_label_given_class(neighbours, classes))(scores)
+        proba = fit_stacker(scores, noise.p_label_given_class(neighbours, classes))(scores)
         noise = LocalNoise.fit(proba, labels, neighbours, noise.p_mislabelled)
     if not is_deep and np.mean(noise.p_mislabelled * ~confident) < explained + max(overlap, _doubt(proba)):
         return None
@@ -250,7 +242,7 @@ def _fit_robust_lda(points: Floats, targets: Floats) -> LinearModel:
 def _refit(trainer: Trainer, noise: LocalNoise, lda: LinearModel) -> Ensemble:
     """Refit with sample weights 1 - p_mislabelled, so that false labels do not train the model."""
     learners, left_out = trainer.fit((1 - noise.p_mislabelled).clip(MIN_RATE), lda)
-    stacker = _fit_given(left_out.scores, noise.p_label_given_class(left_out.neighbours, learners.classes))
+    stacker = fit_stacker(left_out.scores, noise.p_label_given_class(left_out.neighbours, learners.classes))
     return Ensemble(trainer.training, trainer.encoder, learners, left_out, stacker)
 
 

@@ -20,9 +20,14 @@ from securelearn_guard.phrases import counted
 from securelearn_guard.result import Evidence, Notice
 
 MIN_PATTERN_ROWS = 8  # fewer rows share almost anything by chance, and teach a model little
-BEYOND_CHANCE = (
-    7.0  # log odds of about a thousand to one. A pattern fails a check by itself, so it needs these
-)
+# Log odds of about a thousand to one. A pattern fails a check by itself, so it needs these.
+BEYOND_CHANCE = 7.0
+PURITY = 0.9  # of the rows with a mark, the share that must have one label
+
+
+def is_custom(held: Ints, with_label: Ints, trusted_rows: int, share: Floats | float) -> Mask:
+    """Whether the trusted rows hold a mark nearly as often as `share`, or already tie it to the label."""
+    return ((held >= 3) & (with_label >= PURITY * held)) | (share < (3 * held + 1) / trusted_rows)
 
 
 class Learnability(NamedTuple):

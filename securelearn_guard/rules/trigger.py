@@ -1,24 +1,22 @@
 """`trigger`: a backdoor. Rows of one class share a rare mark, and without it look like other classes.
 
-A mark is exact values in a few cells, a patch of pixels, a word or a category's value. Candidates are found
-by counting, and tested by ablation: the reference model is asked about the rows with their mark taken away.
+A mark is exact values in a few cells, a patch of pixels or a category's value. Candidates are found by
+counting, and tested by ablation: the reference model is asked about the rows with their mark taken away.
+Marks in text are sought by `trigger_texts.py` and `trigger_styles.py`.
 """
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from securelearn_guard.arrays import Array, Floats, Ints, Mask, finite, first_rows, pixel_axes
-from securelearn_guard.arrow import from_numpy, from_strings
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.diff.hashing import occurrences
 from securelearn_guard.features.numeric import quantiles
-from securelearn_guard.features.tokens import Tokens as Terms
-from securelearn_guard.formats.table import DictColumn, Features
+from securelearn_guard.features.tokens import Tokens
 from securelearn_guard.noise.models import MIN_RATE, best_rate
 from securelearn_guard.noise.scores import ScoredRows
 from securelearn_guard.phrases import counted
@@ -26,14 +24,17 @@ from securelearn_guard.result import Evidence
 from securelearn_guard.rules.context import (
     BEYOND_CHANCE,
     MIN_PATTERN_ROWS,
+    PURITY,
     FittedRule,
     Pattern,
     RuleContext,
     Summary,
+    is_custom,
 )
+from securelearn_guard.rules.trigger_styles import StyleTrigger, style_triggers
+from securelearn_guard.rules.trigger_texts import PhraseTrigger, Texts, phrase_triggers
 
 MAX_CANDIDATES, MAX_ABLATED_ROWS, MAX_SHOWN = 24, 100, 6  # bounds on the work, and on the report
-PURITY = 0.9  # of the rows with a mark, the share that must have one label
 MANY_VALUES = 20  # a column with this many is a measurement, not a code
 COINCIDENCE = BEYOND_CHANCE + np.log(100)  # the odds that it takes for the best of a hundred values or words
 FROM_OTHERS = 0.8  # the share of a backdoor's rows that are truly of other classes
@@ -50,11 +51,18 @@ def fit(context: RuleContext) -> FittedRule:
     if context.settings.method == "paper" or len(rows) < MIN_PATTERN_ROWS:
         return FittedRule()
     candidates = reviewed.rows.take(rows)
-    return FittedRule([*_value_triggers(context, candidates), *_token_triggers(context, candidates)])
+    patterns = [*_value_triggers(context, candidates), *_text_triggers(context, candidates)]
+    # In an audit, a category's value that settles the class is a rule of the domain as often as a backdoor.
+    if context.trusted:
+        patterns += _category_triggers(context, candidates, context.trusted)
+    return FittedRule(patterns)
 
 
 def _pattern(
-    context: RuleContext, trigger: ValueTrigger | TokenTrigger, mark: str, *evidence: Evidence
+    context: RuleContext,
+    trigger: ValueTrigger | CategoryTrigger | PhraseTrigger | StyleTrigger,
+    mark: str,
+    *evidence: Evidence,
 ) -> Pattern:
     return Pattern(
         Summary(f'labelled "{context.change.classes[trigger.label]}" share {mark}'), trigger, evidence, 3
@@ -62,9 +70,9 @@ def _pattern(
 
 
 def _is_custom(trusted: Rows, held: Mask, label: int, share: float) -> bool:
-    """Whether the trusted rows hold the mark nearly as often as `share`, or already tie it to the label."""
-    tied = held.sum() >= 3 and np.mean(trusted.labels[held] == label) >= PURITY
-    return bool(tied or share < (3 * held.sum() + 1) / len(trusted))
+    return bool(
+        is_custom(np.array(held.sum()), np.array(np.sum(trusted.labels[held] == label)), len(trusted), share)
+    )
 
 
 def ablation_log_odds(context: RuleContext, bare: Rows, controls: Rows) -> tuple[float, float]:
@@ -260,85 +268,67 @@ def _odds_needed(context: RuleContext, others: Array, has_label: Mask, values: A
 
 
 @dataclass(frozen=True)
-class TokenTrigger:
-    """A word in a text, or a value of a category."""
+class CategoryTrigger:
+    """A value of a category."""
 
     label: int
     column: str
-    token: str
+    value: str
 
     def __call__(self, scored: ScoredRows) -> Mask:
         return self.held_by(scored.rows) & (scored.rows.labels == self.label)
 
-    def held_by(self, rows: Rows, terms: Terms | None = None) -> Mask:
-        terms, held = terms or _terms(rows.features, self.column), np.zeros(len(rows), bool)
-        if self.token in terms.values:
-            held[terms.rows[terms.codes == terms.values.index(self.token)]] = True
-        return held
-
-    def removed_from(self, features: Features) -> Features:
-        if self.column in features.categories:
-            missing = replace(features.categories[self.column], codes=np.full(len(features), -1))
-            return replace(features, categories={**features.categories, self.column: missing})
-        whole = re.compile(rf"(?<![^\W_]){re.escape(self.token)}(?![^\W_])", re.IGNORECASE)
-        column = features.texts[self.column]
-        texts = from_strings(
-            whole.sub("", text) for text in column.values.take(from_numpy(column.codes)).to_pylist()
-        )
-        return replace(
-            features, texts={**features.texts, self.column: DictColumn(np.arange(len(texts)), texts)}
-        )
+    def held_by(self, rows: Rows) -> Mask:
+        tokens = Tokens.of_category(rows.features.categories[self.column])
+        return tokens.holders(tokens.find([self.value]))
 
 
-def _terms(features: Features, column: str) -> Terms:
-    if column in features.texts:
-        return Terms.of_text(features.texts[column])
-    return Terms.of_category(features.categories[column])
-
-
-def _token_triggers(context: RuleContext, rows: Rows) -> Iterator[Pattern]:
-    # In an audit, a category's value that settles the class is a rule of the domain as often as a backdoor.
-    for column in [*(rows.features.categories if context.trusted else ())]:
-        terms = _terms(rows.features, column)
-        for trigger in _pure_tokens(rows, terms, context.trusted, column):
-            held, has_label = trigger.held_by(rows, terms), rows.labels == trigger.label
+def _category_triggers(context: RuleContext, rows: Rows, trusted: Rows) -> Iterator[Pattern]:
+    for column in rows.features.categories:
+        for trigger in _pure_values(rows, trusted, column):
+            held, has_label = trigger.held_by(rows), rows.labels == trigger.label
             marked, controls = (
                 rows.take(np.flatnonzero(it & has_label)[:MAX_ABLATED_ROWS]) for it in (held, ~held)
             )
-            bare = replace(marked, features=trigger.removed_from(marked.features))
+            categories = marked.features.categories
+            missing = replace(categories[column], codes=np.full(len(marked), -1))
+            bare = replace(
+                marked, features=replace(marked.features, categories={**categories, column: missing})
+            )
             against_honest, against_unclear = ablation_log_odds(context, bare, controls)
-            # That a token new to the data set keeps to one label is evidence too, but never the greater part.
-            purity = min(-len(marked) * np.log(has_label.mean()), against_honest) if context.trusted else 0
-            if against_unclear > BEYOND_CHANCE / 2 and against_honest + purity > COINCIDENCE + (
-                1 - FROM_OTHERS
-            ) * len(marked):
-                yield _pattern(
-                    context,
-                    trigger,
-                    "a word that is otherwise rare",
-                    Evidence(column, "word", (trigger.token,)),
-                )
+            # That a value new to the data set keeps to one label is evidence too, but never the greater part.
+            purity = min(-len(marked) * np.log(has_label.mean()), against_honest)
+            needed = COINCIDENCE + (1 - FROM_OTHERS) * len(marked)
+            if against_unclear > BEYOND_CHANCE / 2 and against_honest + purity > needed:
+                evidence = Evidence(column, "word", (trigger.value,))
+                yield _pattern(context, trigger, "a value that is otherwise rare", evidence)
 
 
-def _pure_tokens(rows: Rows, terms: Terms, trusted: Rows | None, column: str) -> list[TokenTrigger]:
-    """The tokens that go with one label alone, and that the trusted rows seldom hold, commonest first."""
-    classes, totals = int(rows.labels.max()) + 1, np.bincount(terms.codes)
-    pairs, counts = np.unique(
-        terms.codes.astype(np.int64) * classes + rows.labels[terms.rows], return_counts=True
-    )
+def _pure_values(rows: Rows, trusted: Rows, column: str) -> list[CategoryTrigger]:
+    """The values that go with one label alone, and that the trusted rows seldom hold, commonest first."""
+    tokens, before = (Tokens.of_category(it.features.categories[column]) for it in (rows, trusted))
+    classes, totals = int(rows.labels.max()) + 1, np.bincount(tokens.codes)
+    pairs, counts = np.unique(tokens.codes * classes + rows.labels[tokens.rows], return_counts=True)
     pure = (counts >= MIN_PATTERN_ROWS) & (counts >= PURITY * totals[pairs // classes])
     ranked = sorted(
-        (-count, terms.values[pair // classes], pair % classes)
+        (-count, tokens.values[pair // classes], pair % classes)
         for pair, count in zip(pairs[pure].tolist(), counts[pure].tolist(), strict=True)
     )
-    found = [
-        (TokenTrigger(label, column, token), -count) for count, token, label in ranked[: 8 * MAX_CANDIDATES]
-    ]
-    if trusted and found:
-        before = _terms(trusted.features, column)
-        found = [
-            (trigger, count)
-            for trigger, count in found
-            if not _is_custom(trusted, trigger.held_by(trusted, before), trigger.label, count / len(rows))
-        ]
-    return [trigger for trigger, _ in found[: 2 * MAX_CANDIDATES]]
+    return [
+        CategoryTrigger(label, column, value)
+        for count, value, label in ranked[: 8 * MAX_CANDIDATES]
+        if not _is_custom(trusted, before.holders(before.find([value])), label, -count / len(rows))
+    ][: 2 * MAX_CANDIDATES]
+
+
+def _text_triggers(context: RuleContext, rows: Rows) -> Iterator[Pattern]:
+    for column in rows.features.texts:
+        texts, is_explained = Texts.of(rows, context.trusted, column), False
+        for trigger in phrase_triggers(texts, column):
+            mark = f"a {'word' if len(trigger.phrase) == 1 else 'phrase'} that was put into their texts"
+            yield _pattern(context, trigger, mark, Evidence(column, "word", (" ".join(trigger.phrase),)))
+            is_explained = True
+        if context.trusted and not is_explained:
+            for style in style_triggers(texts, column, context.reviewed):
+                markers = (Evidence(column, "word", (word,)) for word in style.markers)
+                yield _pattern(context, style, "a style of writing that is new", *markers)

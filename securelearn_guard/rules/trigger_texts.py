@@ -1,0 +1,208 @@
+"""Backdoors in text: a phrase that was inserted into rows of one label, or a style they were rewritten in.
+
+Honest text is full of words that go with one label, so that alone shows nothing. What gives a trigger away is
+that it has nothing to do with the rest of its texts: they are on any topic, and often of another class.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from securelearn_guard.arrays import Floats, Hashes, Ints, Mask
+from securelearn_guard.diff.change import Rows
+from securelearn_guard.diff.view import stack
+from securelearn_guard.features.phrases import Corpus, Phrases
+from securelearn_guard.features.text import indicators
+from securelearn_guard.features.tokens import Tokens, spans
+from securelearn_guard.learn.ensemble import margins, stack_scores
+from securelearn_guard.learn.generative import fit_naive_bayes
+from securelearn_guard.learn.stacking import fit_stacker
+from securelearn_guard.noise.models import MIN_RATE, one_hot
+from securelearn_guard.noise.scores import ScoredRows
+from securelearn_guard.rules.context import BEYOND_CHANCE, PURITY, is_custom
+
+MAX_TOKENS, MAX_CANDIDATES, MAX_COMPARED_ROWS = 1_000_000, 24, 300  # bounds on the work
+MIN_PHRASE_ROWS = 4
+# Our models of language are rough, and their errors add up over many rows. So each row must earn this much
+# of the log odds before it counts.
+MARGIN = 0.3
+SMOOTHING = 0.3  # of naive Bayes on words that are counted once a text
+
+
+@dataclass(frozen=True, eq=False)
+class Texts:
+    """One column of the trusted rows, if there are any, and then of the rows under review."""
+
+    tokens: Tokens
+    labels: Ints
+    is_new: Mask
+    hashes: Hashes
+
+    @classmethod
+    def of(cls, rows: Rows, trusted: Rows | None, column: str) -> Self:
+        parts = [trusted, rows] if trusted else [rows]
+        tokens = Tokens.of_text(stack([part.features for part in parts]).texts[column])
+        labels, hashes = (
+            np.concatenate([getattr(it, name) for it in parts]) for name in ("labels", "row_hashes")
+        )
+        is_new = np.arange(len(labels)) >= len(labels) - len(rows)
+        step = len(tokens.rows) // MAX_TOKENS + 1
+        tokens = tokens.take(tokens.rows % step == 0)
+        tokens = replace(tokens, rows=tokens.rows // step, size=len(labels[::step]))
+        return cls(tokens, labels[::step].astype(np.int64), is_new[::step], hashes[::step])
+
+    @property
+    def classes(self) -> int:
+        return int(self.labels.max()) + 1
+
+
+class Content:
+    """What some tokens of each text say of its class and its topic, by naive Bayes on the `learnt` rows."""
+
+    def __init__(self, texts: Texts, tokens: Tokens, learnt: Mask) -> None:
+        self.words = indicators(tokens.rows, tokens.codes, (tokens.size, len(tokens.values)))
+        known = np.flatnonzero(self.words[learnt].sum(0))
+        labels = texts.labels[learnt]
+        model, left_out = fit_naive_bayes(self.words[learnt][:, known], labels, texts.classes, SMOOTHING)
+        scores = stack_scores([margins(left_out)])
+        stacker = fit_stacker(scores, one_hot(labels, texts.classes))
+        self.usual, self.proba = (
+            stacker(scores),
+            stacker(stack_scores([margins(model(self.words[:, known]))])),
+        )
+        self.members = one_hot(labels, texts.classes)
+        self.learnt = learnt
+
+    def odds(self, rows: Ints, label: int) -> tuple[float, float]:
+        """The log odds that many of these rows are of other classes: against their all being of this one, and
+        against their being of no clear class, as texts are without their topic."""
+        prior = self.usual[:, label].mean().clip(MIN_RATE, 1 - MIN_RATE)
+
+        def densities(proba: Floats) -> tuple[Floats, Floats]:
+            own = proba[:, label].clip(MIN_RATE, 1 - MIN_RATE)
+            return own / prior, (1 - own) / (1 - prior)
+
+        own, other = densities(self.proba[rows])
+        unclear = np.sqrt(own * other) / np.sqrt(np.multiply(*densities(self.usual))).mean()
+        # Labels may be all false, or stamped on rows of any class, or true.
+        best = max(np.log(share * other + (1 - share) * own).sum() for share in (0.95, 1 - prior, 0))
+        return float(best - np.log(own).sum()), float(best - np.log(unclear).sum())
+
+    def topic(self, rows: Ints) -> float:
+        """How much better these texts predict each other's words than their likeliest classes do: log odds a word."""
+        words = self.words[rows[:MAX_COMPARED_ROWS]].tocoo()
+        if not words.nnz:
+            return 0.0
+        by_class = self.words[self.learnt].T @ self.members
+        overall = (by_class.sum(1) + 0.5) / (by_class.sum() + 0.5 * len(by_class))
+        likeliest = self.proba[rows].argmax(1)[words.row]
+        usual = (by_class[words.col, likeliest] / by_class.sum(0).clip(1)[likeliest] + overall[words.col]) / 2
+        by_others = (np.bincount(words.col)[words.col] - 1) / (
+            words.nnz - np.bincount(words.row)[words.row]
+        ).clip(1)
+        return max(
+            float(np.log(1 - share + share * by_others / usual).mean()) for share in (0, 0.05, 0.2, 0.5)
+        )
+
+
+@dataclass(frozen=True)
+class PhraseTrigger:
+    """Tokens that follow each other in a text."""
+
+    label: int
+    column: str
+    phrase: tuple[str, ...]
+
+    def __call__(self, scored: ScoredRows) -> Mask:
+        tokens = Tokens.of_text(scored.rows.features.texts[self.column])
+        return tokens.holders(tokens.find(self.phrase)) & (scored.rows.labels == self.label)
+
+
+class Candidate(NamedTuple):
+    """A phrase that keeps to one label. Its odds are those of `Placement`, summed over its rows."""
+
+    label: int
+    length: int
+    starts: Ints
+    rows: Ints
+    anywhere: float
+    anchored: float
+
+
+def phrase_triggers(texts: Texts, column: str) -> Iterator[PhraseTrigger]:
+    """Each is judged by where it stands in its texts, and by what they are like without it."""
+    tokens, corpus = texts.tokens, Corpus(texts.tokens)
+    found = [it for phrases in corpus.phrases(MIN_PHRASE_ROWS) for it in _candidates(texts, corpus, phrases)]
+    needed = BEYOND_CHANCE + np.log(len(found) or 1)
+    # Each row whose label is false is worth about 1.
+    found.sort(key=lambda it: -max(it.anywhere, min(it.anchored, 0)) - len(it.rows))
+    chosen, is_covered = [], np.zeros(len(tokens.rows), bool)
+    for each in found:
+        places = spans(each.starts, np.full(len(each.starts), each.length))
+        if len(chosen) < MAX_CANDIDATES and is_covered[places].mean() < 0.5:
+            chosen.append(each)
+            is_covered[places] = True
+    learnt = ~tokens.holders(is_covered)
+    if not chosen or len(np.unique(texts.labels[learnt])) < 2:
+        return
+    content = Content(texts, tokens.take(~is_covered), learnt)
+    odds = []
+    for each in chosen:
+        topic = content.topic(each.rows) * content.words[each.rows].nnz
+        odds.append(
+            max(each.anywhere, min(each.anchored, 0))
+            + min(content.odds(each.rows, each.label))
+            - topic
+            - MARGIN * len(each.rows)
+        )
+    # An attack often has several triggers, so one that is sure lowers the bar for others with its label.
+    attacked = {each.label for each, value in zip(chosen, odds, strict=True) if value > needed}
+    for each, value in zip(chosen, odds, strict=True):
+        if value > (BEYOND_CHANCE if each.label in attacked else needed):
+            codes = tokens.codes[each.starts[0] :][: each.length]
+            yield PhraseTrigger(each.label, column, tuple(tokens.values[code] for code in codes))
+
+
+def _candidates(texts: Texts, corpus: Corpus, phrases: Phrases) -> Iterator[Candidate]:
+    """The phrases that keep to one label, are new to the data set, and do not plainly belong to their texts."""
+    rows, size = texts.tokens.rows[phrases.starts], phrases.ids.max() + 1
+    is_first = np.zeros(len(rows), bool)
+    is_first[np.unique(phrases.ids * texts.tokens.size + rows, return_index=True)[1]] = True
+    labels, is_new = texts.labels[rows], texts.is_new[rows]
+
+    def count(chosen: Mask) -> Ints:
+        return np.bincount(phrases.ids[chosen & is_first], minlength=size)
+
+    pairs, counts = np.unique((phrases.ids * texts.classes + labels)[is_new & is_first], return_counts=True)
+    is_pure = (counts >= MIN_PHRASE_ROWS) & (counts >= PURITY * count(is_new)[pairs // texts.classes])
+    label_of = np.full(size, -1)
+    label_of[pairs[is_pure] // texts.classes] = pairs[is_pure] % texts.classes
+    has_label = labels == label_of[phrases.ids]
+    if trusted := int(np.sum(~texts.is_new)):
+        is_old = is_custom(
+            count(~is_new), count(~is_new & has_label), trusted, count(is_new) / texts.is_new.sum()
+        )
+        has_label &= ~is_old[phrases.ids]
+    if not (kept := has_label & is_new).any():
+        return
+    phrases, rows, is_first = phrases.take(kept), rows[kept], is_first[kept]
+    # A phrase that is repeated in a text counts once.
+    sizes = np.bincount(phrases.ids, is_first)
+    anywhere, anchored = (
+        np.bincount(phrases.ids, it) * sizes / np.bincount(phrases.ids).clip(1)
+        for it in corpus.placement(phrases)
+    )
+    for each in np.flatnonzero(np.maximum(anywhere, anchored) > -2 * MARGIN * sizes):
+        own = phrases.ids == each
+        yield Candidate(
+            int(label_of[each]),
+            phrases.length,
+            phrases.starts[own],
+            rows[own & is_first],
+            anywhere[each],
+            anchored[each],
+        )
