@@ -110,7 +110,6 @@ def _is_doubted(reviewed: ScoredRows, hashes: Hashes) -> bool:
         expit(reviewed.labels.log_odds) * reviewed.labels.is_judged,
         np.isin(reviewed.rows.row_hashes, hashes),
     )
-    print(len(hashes), false[is_inside].mean(), false.mean())  # DBG
     return bool(
         false[is_inside].mean() > max(MIN_FALSE, 2 * false[~is_inside].sum() / (np.sum(~is_inside) or 1))
     )

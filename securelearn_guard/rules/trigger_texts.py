@@ -93,7 +93,7 @@ class Content:
         return float(best - np.log(own).sum()), float(best - np.log(unclear).sum())
 
     def topic(self, rows: Ints) -> float:
-        """How much better these texts predict each other's words than their likeliest classes do: log odds a word."""
+        """The log odds, a word, that these texts share a topic that their likeliest classes lack."""
         words = self.words[rows[:MAX_COMPARED_ROWS]].tocoo()
         if not words.nnz:
             return 0.0
@@ -168,7 +168,7 @@ def phrase_triggers(texts: Texts, column: str) -> Iterator[PhraseTrigger]:
 
 
 def _candidates(texts: Texts, corpus: Corpus, phrases: Phrases) -> Iterator[Candidate]:
-    """The phrases that keep to one label, are new to the data set, and do not plainly belong to their texts."""
+    """The phrases that keep to one label, are new to the data, and do not plainly belong in their texts."""
     rows, size = texts.tokens.rows[phrases.starts], phrases.ids.max() + 1
     is_first = np.zeros(len(rows), bool)
     is_first[np.unique(phrases.ids * texts.tokens.size + rows, return_index=True)[1]] = True
