@@ -151,7 +151,7 @@ def test_a_long_text_is_whole_with_its_trigger_marked(visit, backdoor):
 
 def test_a_backdoor_leads_with_its_reason_and_no_green_figure(visit, backdoor):
     page = visit(backdoor[2])
-    expect(page.locator(".headline")).to_contain_text("that is otherwise rare")
+    expect(page.locator(".headline")).to_contain_text("put into their texts")
     expect(page.locator(".verdict .proof")).to_contain_text('"zq')
     expect(page.locator(".gauge")).to_have_count(0)
 
