@@ -73,8 +73,7 @@ class LabelCorrector:
 def pool(uncorrected: Floats, corrected: Floats, mistakes: int) -> Floats:
     """Chances of a false label, averaged in log odds: a correction from few mistakes is mostly noise."""
     weight = mistakes / (mistakes + PRIOR_MISTAKES)
-    before, after = (logit(each.clip(1e-6, 1 - 1e-6)) for each in (uncorrected, corrected))
-    return expit((1 - weight) * before + weight * after)
+    return expit((1 - weight) * logit(uncorrected) + weight * logit(corrected))
 
 
 def _design(rows: Observed, centre: Floats) -> tuple[Floats, Floats]:
