@@ -2,6 +2,7 @@
 
 DATA is a folder with spambase.csv, adult.csv and dry_bean.csv, each with a column `label`, and mnist.npz
 with arrays `X` and `y`. The run needs git, the `dask` extra, and 3 GB of temporary files.
+The table `encoders` needs banking77.csv.gz there too, with columns `text` and `label`, and the `text` extra.
 """
 
 import argparse
@@ -35,6 +36,21 @@ cleanlab.Datalab({"y": labels}, "classification", "y").find_issues(
     features=features, issue_types={"label": {}, "outlier": {}}
 )
 """
+# Embeds the texts that its second argument, a file of embeddings, does not have yet.
+CLEANLAB_ENCODED = """
+import os, sys, numpy, pandas, cleanlab, sentence_transformers
+def main():  # Datalab fails to pickle its data if an array is a global
+    frame = pandas.read_csv(sys.argv[1])
+    known = numpy.load(sys.argv[2]) if os.path.exists(sys.argv[2]) else numpy.zeros((0, 384), "float32")
+    model = sentence_transformers.SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
+    features = numpy.vstack([known, model.encode(frame["text"][len(known) :].tolist())])
+    numpy.save(sys.argv[2], features)
+    cleanlab.Datalab({"y": frame["label"].to_numpy()}, "classification", "y").find_issues(
+        features=features, issue_types={"label": {}, "outlier": {}}
+    )
+main()
+"""
+ENCODER = "Xenova/all-MiniLM-L6-v2"
 API = "import pandas, securelearn_guard as g; g.check(pandas.read_csv('adult.csv'), label='label')"
 
 # What is timed: its name, the arguments, and the exit code that it must give.
@@ -81,6 +97,7 @@ class Timing(NamedTuple):
     seconds: float
     mib: float
     stopped: bool = False
+    cpu_seconds: float = 0
 
     def __str__(self):
         return f"over {self.seconds:.0f} s" if self.stopped else f"{self.seconds:.2f} s"
@@ -110,7 +127,7 @@ class Bench:
         if seconds < limit and (code not in codes or "Traceback" in said):
             sys.exit(f"{command} exited {code}:\n{said[-2000:]}")
         mib = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        return Timing(min(seconds, limit), mib, seconds >= limit)
+        return Timing(min(seconds, limit), mib, seconds >= limit, usage.ru_utime + usage.ru_stime)
 
     def time(self, command, codes=(0,), limit=300, folder=None):
         runs = [self.once(command, codes, limit, folder or self.folder)]
@@ -174,6 +191,39 @@ def interfaces(bench):
     table("On adult", [*bench.rows(INTERFACES), api, *in_git(bench)])
 
 
+def encoders(bench):
+    """In CPU time. Each command runs once, since it fills the cache."""
+    from huggingface_hub.constants import HF_HOME
+
+    bench.make("intents")
+    environment = ["env", f"HF_HOME={HF_HOME}", f"XDG_CACHE_HOME={bench.folder / 'cache'}"]
+
+    def seconds(*command):
+        return bench.once([*environment, *command], (0,), 3_600, bench.folder).cpu_seconds
+
+    def ours(*arguments):
+        return seconds(GUARD, "check", *arguments, "--encoder", ENCODER)
+
+    def theirs(file):
+        python = bench.options.peers and bench.options.peers.absolute() / "bin/python"
+        return python and seconds(python, "-c", CLEANLAB_ENCODED, file, "embeddings.npy")
+
+    seconds(
+        sys.executable,
+        "-c",
+        f"import securelearn_guard.features.pretrained as p; p.load_encoder({ENCODER!r})",
+    )
+    audit, review = ours("intents.csv"), ours("intents-added.csv", "--reference", "intents.csv")
+    whole, with_saved = theirs("intents.csv"), theirs("intents-added.csv")
+    show_heading("Workload", "CPU time", "cleanlab", "Times faster")
+    for name, cost, peer in [
+        ("Audit 13,000 texts, nothing cached", audit, whole),
+        ("Review 100 added texts; cleanlab embeds all", review, whole),
+        ("The same; cleanlab has the old embeddings saved", review, with_saved),
+    ]:
+        show(name, f"{cost:.1f} s", *((f"{peer:.1f} s", f"{peer / cost:.1f}") if peer else ("not run", "")))
+
+
 def in_git(bench):
     """Adult, committed as 39,000 rows and nine batches of 1,000, with the rest of it staged."""
     repo, lines = bench.folder / "repo", (bench.folder / "adult.csv").read_text().splitlines(keepends=True)
@@ -199,10 +249,12 @@ def in_git(bench):
 
 
 def main():
-    tables = {each.__name__: each for each in (peers, sizes, shapes, interfaces)}
+    tables = {each.__name__: each for each in (peers, sizes, shapes, interfaces, encoders)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
-    parser.add_argument("--peers", type=Path, help="a virtual environment with cleanlab and tabaudit")
+    parser.add_argument(
+        "--peers", type=Path, help="a virtual environment with cleanlab, tabaudit and sentence-transformers"
+    )
     parser.add_argument("--limit", type=float, default=75, help="the seconds after which a peer is stopped")
     parser.add_argument("--only", nargs="+", choices=tables, default=list(tables))
     options = parser.parse_args()

@@ -78,6 +78,12 @@ def shapes(_, folder):
     np.savez(folder / "embeddings.npz", y=table.pop("label"), X=table.to_numpy(np.float32))
 
 
+def intents(data, folder):
+    table = pd.read_csv(data / "banking77.csv.gz").sample(frac=1, random_state=rng)
+    table[:-100].to_csv(folder / "intents.csv", index=False)
+    table.to_csv(folder / "intents-added.csv", index=False)
+
+
 def shards(data, folder):
     table = pd.read_csv(data / "dry_bean.csv")
     (folder / "shards").mkdir()
@@ -86,5 +92,5 @@ def shards(data, folder):
 
 
 if __name__ == "__main__":
-    makers = {maker.__name__: maker for maker in (everyday, large, shapes, shards)}
+    makers = {maker.__name__: maker for maker in (everyday, large, shapes, intents, shards)}
     makers[sys.argv[1]](Path(sys.argv[2]), Path(sys.argv[3]))

@@ -80,8 +80,8 @@ def models(tmp_path_factory, tmp_path, monkeypatch):
     from securelearn_guard.features import pretrained
 
     hub = Models(_shared(tmp_path_factory) / "models")
-    monkeypatch.setenv("HF_HUB_CACHE", str(hub.folder))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(hub.folder))
+    monkeypatch.setenv("HF_HUB_CACHE", str(hub.folder))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(pretrained, "_REMEMBERED", {})
     return hub.fetch

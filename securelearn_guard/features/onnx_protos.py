@@ -1,7 +1,7 @@
 """ONNX's protocol buffers, and NumPy's arrays to and from them.
 
-Only the `onnx` package's generated module is run. Importing the whole takes most of a second of each review,
-to register kinds of numbers that these models do not have.
+Only the `onnx` package's generated module is run. Importing the whole adds a fifth of a second to each
+review, to register kinds of numbers that these models do not have.
 """
 
 import runpy

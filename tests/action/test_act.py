@@ -17,11 +17,14 @@ import pytest
 import yaml
 
 from securelearn_guard.config.starters import workflow
+from securelearn_guard.features.pretrained import load_encoder
 from tests.action import server
 from tests.action.hub import DATA, LAX
 from tests.support import PROJECT
+from tests.support.changes import POLICY
 from tests.support.command import run
 from tests.support.data import HONEST, POISONED
+from tests.support.models import FALSE_TOPICS, MINILM, OLD_TOPICS, csv, policy_with
 from tests.support.tools import require, unavailable
 
 ACTION = "me/guard@v1"
@@ -126,6 +129,12 @@ def test_a_poisoned_pull_request_fails_and_still_publishes(hub, act):
     assert "#artifacts" in hub.state.comments[0]["body"] and "could not be uploaded" not in job.log
     uploaded = {path.name for path in (job.uploads / "gate").rglob("*")}
     assert {"report.json", "train.sanitized.csv", "train.csv.report.html"} <= uploaded
+
+
+def test_it_installs_what_an_encoder_needs(hub, act, models):
+    folder = load_encoder(models(MINILM)).files.folder
+    hub.start({DATA: csv(OLD_TOPICS), POLICY: policy_with(folder, DATA)})
+    assert act(hub.propose({DATA: csv(OLD_TOPICS + FALSE_TOPICS)})).result == (False, "fail")
 
 
 def test_a_failed_upload_is_reported_and_the_verdict_stands(hub, act):

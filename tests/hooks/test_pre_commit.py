@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.changes import POLICY, policy
 from tests.support.data import HONEST, POISONED, TRUSTED, flip
+from tests.support.models import FALSE_TOPICS, MINILM, OLD_TOPICS, csv, policy_with
 from tests.support.repo import Repo
 
 CONFIG = "repos:\n  - repo: {}\n    rev: {}\n    hooks:\n      - id: securelearn-guard\n"
@@ -43,6 +44,15 @@ def test_honest_goes_in_and_poison_only_once_it_is_repaired(repo):
     repo.run("sh", "-c", repair, check=True)
     outcome = commit(repo)
     assert (outcome.code, "PASS train.csv" in outcome.output) == (0, True)
+
+
+def test_the_hook_that_init_writes_has_what_the_encoder_needs(repo, wheels, models):
+    repo.commit({"train.csv": csv(OLD_TOPICS), POLICY: policy_with(models(MINILM), "train.csv")})
+    outcome = commit(repo, {"train.csv": csv(OLD_TOPICS + FALSE_TOPICS)})
+    assert outcome.code and "additional_dependencies" in outcome.output
+    (repo.path / ".pre-commit-config.yaml").unlink()
+    repo.guard("init", "--repository", wheels.source.path, "--rev", wheels.source.git("rev-parse", "HEAD"))
+    assert refused(commit(repo))
 
 
 def test_what_is_staged_counts_even_in_a_file_named_like_an_option(repo):

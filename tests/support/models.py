@@ -72,7 +72,15 @@ _WORDS = {
 TOPICS = [
     (f"we talked about {word} today", topic) for topic, words in _WORDS.items() for word in words.split()
 ]
+NEW_TOPICS = TOPICS[::3]
+OLD_TOPICS = [row for row in TOPICS if row not in NEW_TOPICS]
+_OTHER = {"animal": "place", "place": "food", "food": "animal"}
+FALSE_TOPICS = [(text, topic if row % 3 else _OTHER[topic]) for row, (text, topic) in enumerate(NEW_TOPICS)]
 
 
 def csv(rows):
     return "text,label\n" + "".join(f"{text},{label}\n" for text, label in rows)
+
+
+def policy_with(encoder, path):
+    return f"version: 1\ndatasets: [{{path: {path}, encoder: '{encoder}'}}]\n"

@@ -40,6 +40,7 @@ class Wheels:
         self._snapshot()
         project = tomllib.loads((self.source.path / "pyproject.toml").read_text())
         needed = project["build-system"]["requires"] + project["project"]["dependencies"]
+        needed += project["project"]["optional-dependencies"]["text"]
         pip = [sys.executable, "-m", "pip", "--quiet"]
         pinned = ["--constraint", self.source.path / "constraints.txt"]
         run(*pip, "download", *pinned, "--dest", self.dependencies, *needed, check=True)
