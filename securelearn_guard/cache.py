@@ -15,8 +15,6 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 MAX_BYTES = 2**30  # of each store
 _KEYS_A_QUERY = 500
 _LOCK_SECONDS = 2.0  # to wait for another process, before going on without the store
@@ -42,6 +40,8 @@ def content_key(*parts: bytes) -> bytes:
 
 def cache_folder() -> Path:
     """Under `XDG_CACHE_HOME`, or in the platform's usual place."""
+    from platformdirs import user_cache_path  # the Action starts without it
+
     return user_cache_path("securelearn-guard", appauthor=False)
 
 
