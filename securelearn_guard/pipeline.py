@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from securelearn_guard.accept import accepted_rows
-from securelearn_guard.arrays import Ints, Mask, count_codes
+from securelearn_guard.arrays import Hashes, Ints, Mask, count_codes
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.diff.change import Change, Rows, Sample
+from securelearn_guard.diff.change import Change, Predicted, Rows, Sample
 from securelearn_guard.diff.compare import Comparison, DiffView, compare
 from securelearn_guard.diff.giveaways import find_giveaways, without
 from securelearn_guard.diff.hashing import choose, lookup
-from securelearn_guard.diff.shards import Shard
+from securelearn_guard.diff.shards import Shard, Version
 from securelearn_guard.diff.splits import Splits
 from securelearn_guard.errors import InputError, NoLabelError, PolicyError
 from securelearn_guard.findings import Judgement, finish
@@ -35,7 +35,7 @@ from securelearn_guard.review import Review
 from securelearn_guard.rules.context import ChangeContext, FittedRule, Learnability, Pattern, RuleContext
 from securelearn_guard.rules.registry import rules_in_force
 from securelearn_guard.runner import runner
-from securelearn_guard.sources.job import Job
+from securelearn_guard.sources.job import Job, OwnProbabilities
 from securelearn_guard.threads import in_chunks, serial_blas
 from securelearn_guard.verdict import decide
 
@@ -62,7 +62,7 @@ def review(job: Job, scheduler: str | None = None, progress: Progress | None = N
     comparison = compare(job, runner(scheduler))
     _require_classes(job, comparison)
     _require_source(job, comparison)
-    main, *others = comparison.views
+    main, *others = (_with_own_model(view, job.own_probabilities) for view in comparison.views)
     accepted = accepted_rows(job, main)
 
     # 2. Features that were rewritten have nothing to be compared with, so each version is audited by itself.
@@ -157,6 +157,23 @@ def _judge(
     return Judgement(view, decision, sample, places, scorer.model if scorer else None)
 
 
+def _with_own_model(view: DiffView, own: OwnProbabilities | None) -> DiffView:
+    change = view.change
+    if not own or view.stands_for is not None:
+        return view
+    hashes, proba = change.row_hashes, own.current
+    if len(hashes) != len(proba):
+        raise InputError(f"{len(hashes):,} rows were read, and {len(proba):,} have probabilities")
+    if own.trusted is not None and len(own.trusted) == len(change.trusted_row_hashes):
+        hashes, proba = np.r_[change.trusted_row_hashes, hashes], np.vstack([own.trusted, proba])
+    hashes, firsts = np.unique(hashes, return_index=True)
+    by_class = np.zeros((len(hashes), len(change.classes)), np.float32)
+    for column, row in zip(*np.unique(own.columns, return_index=True), strict=True):
+        if min(column, change.labels[row]) >= 0:
+            by_class[:, change.labels[row]] += proba[firsts, column]
+    return replace(view, change=replace(change, predicted=Predicted(hashes, by_class)))
+
+
 def _require_classes(job: Job, comparison: Comparison) -> None:
     if not job.shards:
         return
@@ -248,15 +265,25 @@ def _draw_sample(view: DiffView, settings: Settings) -> Drawn:
     rows = MAX_NUMBER_ROWS if change.task == "regression" else rows
     size = max(min(rows, cells // max(len(view.current.views[0].names), 1)), MIN_SAMPLE_ROWS)
     chosen = choose(change.row_hashes[reviewed], _strata(change.labels[reviewed], change), size)
-    trusted, trusted_rows = None, chosen[:0]
+    trusted, trusted_rows, labels = None, chosen[:0], np.full_like(change.labels, -1)
+    labels[reviewed] = change.labels[reviewed]
+    more = (
+        partial(_more_rows, view.current, change.row_hashes, labels) if len(reviewed) > len(chosen) else None
+    )
     if view.trusted and view.training_labels is not None and len(chosen):
         labels = (
             view.training_labels if settings.method == "paper" else _undisputed(view.training_labels, change)
         )
         trusted_rows = choose(change.trusted_row_hashes, _strata(labels, change), size)
         trusted = view.trusted.rows(trusted_rows) if len(trusted_rows) else None
-    sample = Sample(trusted, view.current.rows(reviewed[chosen]))
+        has_more = np.count_nonzero(labels >= 0) > len(trusted_rows)
+        more = partial(_more_rows, view.trusted, change.trusted_row_hashes, labels) if has_more else None
+    sample = Sample(trusted, view.current.rows(reviewed[chosen]), more)
     return sample, change.old_labels[chosen], (trusted_rows, reviewed[chosen])
+
+
+def _more_rows(version: Version, hashes: Hashes, labels: Ints, size: int) -> Rows:
+    return version.rows(choose(hashes, labels, size))
 
 
 def _strata(labels: Ints, change: Change) -> Ints:

@@ -223,6 +223,8 @@ class CheckOptions(TypedDict, total=False):
     min_vote: float
     z: float
     settings: Mapping[str, Any]
+    model: Any  # a scikit-learn classifier
+    pred_probs: Any  # rows x classes, out of sample
 
 
 def check(data: Any, y: Any = None, *, reference: Any = None, **options: Unpack[CheckOptions]) -> Report:
@@ -231,7 +233,7 @@ def check(data: Any, y: Any = None, *, reference: Any = None, **options: Unpack[
     `data` is a path, a frame (pandas, Polars or Arrow) that holds its label, or features with their labels in
     `y`. Given a trusted `reference` (a path, a frame, or a pair of features and labels), only rows that
     differ from it are judged. A path is checked as the command would check it: by its repository's policy,
-    against HEAD.
+    against HEAD. A classifier as `model`, or out-of-sample `pred_probs`, joins the built-in learners.
 
     Raises `GuardError` if the input or an option is not valid.
     """
@@ -301,7 +303,10 @@ def _edited(
 
 
 def _job(data: Any, y: Any, reference: Any, options: CheckOptions) -> tuple[Job, Input | None]:
-    overrides = _overrides(options)
+    overrides, own = _overrides(options), (options.get("model"), options.get("pred_probs"))
+    has_own = any(it is not None for it in own)
+    if has_own and (_is_path(data) or (own[0] is not None and _is_path(reference))):
+        raise InputError("model= and pred_probs= take data in memory; load the file first")
     if _is_path(data):
         if y is not None:
             raise InputError("a file holds its own labels: name their column with label=, and leave out y")
@@ -323,13 +328,22 @@ def _job(data: Any, y: Any, reference: Any, options: CheckOptions) -> tuple[Job,
     if reference is not None:
         source = _reference(reference, job.settings)
         job = replace(job, trusted=(source,), against="reference", trusted_settings=None, unpinned=None)
+    if has_own:
+        from securelearn_guard.api.own_model import own_probabilities
+
+        pair = None if reference is None else _as_pair(reference)
+        job = replace(job, own_probabilities=own_probabilities((data, y), pair, job.settings, *own))
     return job, given
+
+
+def _as_pair(reference: Any) -> tuple[Any, Any]:
+    return reference if isinstance(reference, tuple) and len(reference) == 2 else (reference, None)
 
 
 def _reference(reference: Any, settings: Settings) -> Source:
     if _is_path(reference):
         return Source(os.fspath(reference), OnDisk(Path(reference), os.fspath(reference)))
-    data, y = reference if isinstance(reference, tuple) and len(reference) == 2 else (reference, None)
+    data, y = _as_pair(reference)
     return as_input(data, y, settings.label, settings.task).source("reference")
 
 
@@ -341,7 +355,7 @@ def _overrides(options: CheckOptions) -> dict[str, Any]:
     plain = {
         name: value.tolist() if hasattr(value, "tolist") else value
         for name, value in options.items()
-        if name != "settings" and value is not None
+        if name not in ("settings", "model", "pred_probs") and value is not None
     }
     settings = options.get("settings") or {}
     override(Settings(), settings)

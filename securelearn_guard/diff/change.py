@@ -1,12 +1,12 @@
 """Which rows are under review, and how they relate to the trusted version."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from securelearn_guard.arrays import Hashes, Ints, Mask
+from securelearn_guard.arrays import Floats, Hashes, Ints, Mask
 from securelearn_guard.config.settings import Task
 from securelearn_guard.formats.table import DictColumn, Features
 
@@ -32,6 +32,14 @@ class Rows:
 
 
 @dataclass(frozen=True, eq=False)
+class Predicted:
+    """Class probabilities that were formed outside the check, for rows that are known by their hashes."""
+
+    hashes: Hashes  # ascending
+    proba: Floats  # rows x `Change.classes`
+
+
+@dataclass(frozen=True, eq=False)
 class Change:
     """Rows are numbered from 0 through all shards of a version, in order. An audit has no trusted rows."""
 
@@ -48,6 +56,7 @@ class Change:
     recomputed: bool = False  # the trusted rows were given their current features, in place of their own
     sources: DictColumn | None = None  # who supplied each current row, if the policy names a `source`
     giveaways: tuple[str, ...] = ()  # the columns that restate the label
+    predicted: Predicted | None = None  # by the user's own model
 
     def supplied_by(self, names: Collection[str]) -> Mask:
         """Which current rows these sources supplied. "" stands for the rows that name none."""
@@ -75,6 +84,7 @@ class Sample:
 
     trusted: Rows | None
     reviewed: Rows
+    more: Callable[[int], Rows] | None = None  # so many rows like `known`, if there are more than it has
 
     @property
     def known(self) -> Rows:

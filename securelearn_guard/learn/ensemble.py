@@ -4,39 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from operator import attrgetter
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from securelearn_guard.arrays import Floats, Ints
+from securelearn_guard.arrays import Floats, Hashes, Ints
 from securelearn_guard.config.settings import Settings
-from securelearn_guard.diff.change import Rows
+from securelearn_guard.diff.change import Predicted, Rows
 from securelearn_guard.diff.hashing import lookup
 from securelearn_guard.features.encoder import Embedder, Encoded, Encoder
-from securelearn_guard.learn.generative import fit_lda_left_out, fit_naive_bayes
 from securelearn_guard.learn.linear import (
-    KernelRidge,
     LinearModel,
     NystromKernel,
     fit_ridge,
-    fit_sparse_ridge,
 )
 from securelearn_guard.learn.neighbours import NeighbourIndex, rank_weights, vote
 from securelearn_guard.learn.reference import Predictions, TrainingSet
-from securelearn_guard.learn.stacking import MAX_BIASES, SoftmaxStacker
+from securelearn_guard.learn.specialists import Specialist, fit_specialists
+from securelearn_guard.learn.stacking import SoftmaxStacker, fit_stacker
 from securelearn_guard.threads import side_by_side
 
 NEIGHBOURS = 32
+MIN_PROBA = 1e-3  # by the user's model, which may be too sure
 
 
 @dataclass(frozen=True, eq=False)
 class ModelOptions:
-    """What a user may choose of the reference model."""
+    """What the reference model may use, beside its training set."""
 
     k: int
     pretrained: Embedder | None = None
+    predicted: Predicted | None = None  # by the user's own model
+    more: Callable[[int], Rows] | None = None  # as in `Sample`
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -45,18 +45,6 @@ class ModelOptions:
         from securelearn_guard.features.pretrained import load_encoder
 
         return cls(settings.knn.k, load_encoder(settings.encoder))
-
-
-class Specialist(NamedTuple):
-    """A base learner that only some kinds of data have."""
-
-    model: Callable[[Any], Floats]
-    reads: Callable[[Encoded], Any]
-    gives_likelihoods: bool = False  # their logarithms, rather than each class's share
-
-
-def _vectors(position: int, rows: Encoded) -> Floats:
-    return rows.vectors[position]
 
 
 class BaseScores(NamedTuple):
@@ -79,15 +67,16 @@ class BaseLearners:
     additive_ridge: LinearModel
     specialists: tuple[Specialist, ...]
     lda: LinearModel | None  # only in an audit that found false labels in regions
+    predicted: Predicted | None  # with a column for each class that was learnt
 
-    def __call__(self, rows: Encoded, own: Ints | None = None) -> BaseScores:
+    def __call__(self, rows: Encoded, hashes: Hashes, own: Ints | None = None) -> BaseScores:
         fitted = [self.kernel_ridge(self.kernel(rows.embedding)), self.additive_ridge(rows.design_matrix)]
         neighbours = self.index.search(rows.embedding, _neighbour_count(self.k, len(self.labels)), own)
-        special = [each.model(each.reads(rows)) for each in self.specialists]
-        return self.join(rows.embedding, neighbours, fitted, special)
+        special = [each(rows, hashes) for each in self.specialists]
+        return self.join(rows.embedding, hashes, neighbours, fitted, special)
 
     def join(
-        self, embedding: Floats, neighbours: Ints, fitted: list[Floats], special: list[Floats]
+        self, embedding: Floats, hashes: Hashes, neighbours: Ints, fitted: list[Floats], special: list[Floats]
     ) -> BaseScores:
         k = min(self.k, neighbours.shape[1])
         ballots = (np.full(k, 1 / k, np.float32), rank_weights(neighbours.shape[1]))
@@ -98,6 +87,9 @@ class BaseLearners:
         scores = [*shares, *(np.log(share.clip(0) + 1 / NEIGHBOURS) / 3 for share in shares)]
         scores += [margins(each) for each, learner in kinds if learner.gives_likelihoods]
         scores += [margins(self.lda(embedding))] if self.lda else []
+        if self.predicted:  # last, so that it can be left out
+            known = lookup(self.predicted.hashes, hashes)
+            scores.append(np.log(self.predicted.proba[known] * (known >= 0)[:, None] + MIN_PROBA) / 3)
         return BaseScores(embedding, neighbours, stack_scores(scores))
 
     def _vote(self, neighbours: Ints, ballot: Floats) -> Floats:
@@ -125,7 +117,12 @@ class Trainer:
     """Fits the base learners. What does not depend on the sample weights is done once, for any refit."""
 
     def __init__(self, training: TrainingSet, options: ModelOptions) -> None:
-        self.training, self.k, self.targets = training, options.k, training.soft_labels()
+        self.training, self.options, self.k, self.targets = (
+            training,
+            options,
+            options.k,
+            training.soft_labels(),
+        )
         self.encoder, self.encoded = Encoder.fit(
             training.rows.features.take(training.firsts), training.labels, options.pretrained
         )
@@ -146,23 +143,7 @@ class Trainer:
 
     @cached_property
     def _specialists(self) -> list[tuple[Specialist, Floats]]:
-        """Each with the training points' leave-one-out scores."""
-        encoded, labels, classes = self.encoded, self.training.labels, self.targets.shape[1]
-        found = []
-
-        def add(fitted: tuple[Any, Floats], reads: Callable[[Encoded], Any], gives_likelihoods: bool) -> None:
-            found.append((Specialist(fitted[0], reads, gives_likelihoods), fitted[1]))
-
-        if encoded.tfidf is not None:
-            add(fit_sparse_ridge(encoded.tfidf, self.targets), attrgetter("tfidf"), False)
-            add(fit_naive_bayes(encoded.tfidf, labels, classes), attrgetter("tfidf"), True)
-        for position, vectors in enumerate(encoded.vectors):
-            add(KernelRidge.fit(vectors, self.targets), partial(_vectors, position), False)
-            add(fit_lda_left_out(vectors, labels, classes), partial(_vectors, position), True)
-        if encoded.wide is not None or (classes > MAX_BIASES and not found):
-            reads = attrgetter("embedding" if encoded.wide is None else "wide")
-            add(fit_lda_left_out(reads(encoded), labels, classes), reads, True)
-        return found
+        return list(fit_specialists(self.training, self.encoder, self.encoded, self.options.more))
 
     def fit(
         self, weights: Floats | None = None, lda: LinearModel | None = None
@@ -176,11 +157,15 @@ class Trainer:
         kernel, specialists = self._kernel[0], tuple(each for each, _ in self._specialists)
         smooth = replace(smooth, coefficients=smooth.coefficients @ kernel.whitening.T)
         labels, classes = self.training.labels, self.targets.shape[1]
+        if predicted := self.options.predicted:
+            predicted = replace(predicted, proba=predicted.proba[:, self.training.learnt])
         learners = BaseLearners(
-            self.k, labels, kept, classes, self.index, kernel, smooth, additive, specialists, lda
+            self.k, labels, kept, classes, self.index, kernel, smooth, additive, specialists, lda, predicted
         )
         special = [scores for _, scores in self._specialists]
-        return learners, learners.join(self.encoded.embedding, neighbours, [by_kernel, by_columns], special)
+        return learners, learners.join(
+            self.encoded.embedding, self.training.hashes, neighbours, [by_kernel, by_columns], special
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,7 +185,7 @@ class Ensemble:
     def predict(self, rows: Rows) -> Predictions:
         own, labels = lookup(self.training.hashes, rows.row_hashes), self.training.columns[rows.labels]
         if (is_new := own < 0).all():
-            return self._predictions(self.learners(self.encoder(rows.features)), labels, own)
+            return self._predictions(self.learners(self.encoder(rows.features), rows.row_hashes), labels, own)
         found = replace(self.left_out.take(own), labels=labels, own_point=own)
         if is_new.any():
             for name, values in vars(self.predict(rows.take(np.flatnonzero(is_new)))).items():
@@ -209,7 +194,13 @@ class Ensemble:
 
     def predict_perturbed(self, rows: Rows) -> Floats:
         own = lookup(self.training.hashes, rows.row_hashes)
-        return self.stacker(self.learners(self.encoder(rows.features), own).scores)
+        scores = self.learners(self.encoder(rows.features), rows.row_hashes, own).scores
+        return self._built_in(scores[:-1]) if self.learners.predicted else self.stacker(scores)
+
+    @cached_property
+    def _built_in(self) -> SoftmaxStacker:
+        """Without the user's own probabilities, which do not follow a change to a row."""
+        return fit_stacker(self.base_scores.scores[:-1], np.eye(self.learners.classes)[self.training.labels])
 
     def nearest(self, rows: Rows, k: int, leave_out: bool) -> Ints:
         own = lookup(self.training.hashes, rows.row_hashes) if leave_out else None

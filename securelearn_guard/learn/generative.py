@@ -5,9 +5,13 @@ Their scores are log likelihoods, rows x classes. They learn a class from a few 
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
-from securelearn_guard.arrays import Floats, Ints
+from securelearn_guard.arrays import Floats, Hashes, Ints
+from securelearn_guard.diff.hashing import lookup
 from securelearn_guard.features.text import Sparse
 from securelearn_guard.learn.linear import LinearModel
 
@@ -44,42 +48,52 @@ def fit_lda(points: Floats, targets: Floats) -> LinearModel:
     return LinearModel(coefficients, -(means * coefficients).sum(1) / 2)
 
 
-def fit_lda_left_out(points: Floats, labels: Ints, classes: int) -> tuple[LinearModel, Floats]:
-    """LDA for many dimensions or classes. Also gives each row's scores as if that row had been left out.
+@dataclass(frozen=True, eq=False)
+class LeaveOneOutLDA:
+    """LDA for many dimensions or classes, which scores a row that it learnt from as if it had not.
 
     The shrinkage is at least that of Chen et al. (2010). Rows are left out by the Sherman-Morrison formula.
     """
-    count, width = points.shape
-    sizes, means = np.bincount(labels, minlength=classes), np.zeros((classes, width), np.float32)
-    np.add.at(means, labels, points)
-    means /= sizes.clip(1)[:, None]
-    residuals = points - means[labels]
-    within = (residuals.T @ residuals).astype(float) / max(count - classes, 1)
-    trace, squares = np.trace(within) + 1e-6, np.vdot(within, within)
-    shrinkage = np.clip(
-        (squares + trace**2) / (count * (squares - trace**2 / width) + 1e-12), LDA_SHRINKAGE, 1
-    )
-    precision = np.linalg.inv((1 - shrinkage) * within + shrinkage * trace / width * np.eye(width)).astype(
-        np.float32
-    )
-    coefficients = means @ precision
-    # A mean of few rows is noisy, and so lies further from every row than the true one does.
-    noise = np.vdot(precision, within) / sizes.clip(1)
-    model = LinearModel(coefficients, ((noise - (means * coefficients).sum(1)) / 2).astype(np.float32))
 
-    scores, rows = model(points), np.arange(count)
-    grown = (sizes / (sizes - 1).clip(1))[
-        labels
-    ]  # a row's distance from its class's mean, once it is left out
-    length = np.einsum("nd,nd->n", residuals @ precision, residuals)
-    weight = grown * (1 - shrinkage) / max(count - classes, 1)
-    stretch = weight / (1 - weight * length).clip(1e-3)
-    along = residuals @ coefficients.T
-    along = length[:, None] + along[rows, labels][:, None] - along
-    own = (
-        scores[rows, labels]
-        - ((grown**2 - 1) * length - (grown - 1) * noise[labels] + stretch * (grown * length) ** 2) / 2
-    )
-    scores -= (stretch[:, None] * along**2 / 2).astype(np.float32)
-    scores[rows, labels] = own
-    return model, scores
+    model: LinearModel
+    means: Floats
+    precision: Floats
+    sizes: Ints
+    noise: Floats  # a mean of few rows is noisy, and so lies this much further from a row than the true one
+    share: float  # of one row in the covariance
+    hashes: Hashes  # of the rows that it learnt from, ascending
+    labels: Ints
+
+    @classmethod
+    def fit(cls, points: Floats, hashes: Hashes, labels: Ints, classes: int) -> Self:
+        width, freedom = points.shape[1], max(len(points) - classes, 1)
+        sizes, means = np.bincount(labels, minlength=classes).clip(1), np.zeros((classes, width), np.float32)
+        for label, rows in enumerate(np.split(np.argsort(labels), np.cumsum(np.bincount(labels))[:-1])):
+            means[label] = points[rows].sum(0) / sizes[label]
+        residuals = points - means[labels]
+        within = (residuals.T @ residuals).astype(float) / freedom
+        trace, squares = np.trace(within) + 1e-6, np.vdot(within, within)
+        estimated = (squares + trace**2) / (freedom * abs(squares - trace**2 / width) + 1e-12)
+        shrinkage = float(np.clip(estimated, LDA_SHRINKAGE, 1))
+        covariance = (1 - shrinkage) * within + shrinkage * trace / width * np.eye(width)
+        precision = np.linalg.inv(covariance).astype(np.float32)
+        coefficients, noise = means @ precision, (np.vdot(precision, within) / sizes).astype(np.float32)
+        model = LinearModel(coefficients, (noise - (means * coefficients).sum(1)) / 2)
+        return cls(model, means, precision, sizes, noise, (1 - shrinkage) / freedom, hashes, labels)
+
+    def __call__(self, points: Floats, hashes: Hashes) -> Floats:
+        scores, known = self.model(points), lookup(self.hashes, hashes)
+        rows = np.flatnonzero(known >= 0)
+        labels, every = self.labels[known[rows]], np.arange(len(rows))
+        residuals = points[rows] - self.means[labels]
+        # Once a row is left out, it is so many times further from its class's mean.
+        grown = (self.sizes / (self.sizes - 1).clip(1)).astype(np.float32)[labels]
+        length = np.einsum("nd,nd->n", residuals @ self.precision, residuals)
+        stretch = grown * self.share / (1 - grown * self.share * length).clip(1e-3)
+        along = residuals @ self.model.coefficients.T
+        losses = stretch[:, None] * (length[:, None] + along[every, labels][:, None] - along) ** 2
+        losses[every, labels] = (
+            (grown**2 - 1) * length - (grown - 1) * self.noise[labels] + stretch * (grown * length) ** 2
+        )
+        scores[rows] -= losses / 2
+        return scores

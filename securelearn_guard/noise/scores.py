@@ -146,7 +146,10 @@ class CalibratedScorer:
 
     @classmethod
     def fit(cls, sample: Sample, old_labels: Ints, change: Change, settings: Settings) -> CalibratedScorer:
-        classes, options = len(change.classes), ModelOptions.of(settings)
+        classes, options = (
+            len(change.classes),
+            replace(ModelOptions.of(settings), more=sample.more, predicted=change.predicted),
+        )
         if not sample.trusted or len(learnable_classes(sample.trusted, classes)) < 2:
             rows = new_version_rows(sample, old_labels)
             return cls(fit_audit(TrainingSet.of(rows, classes), options), settings.knn.min_vote)

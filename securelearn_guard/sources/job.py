@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from securelearn_guard.config.accepted import SpotCheck
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.formats.paths import Partitions
 from securelearn_guard.sources.contents import Store
 from securelearn_guard.sources.images import ImageFiles, ImageFolder
+
+if TYPE_CHECKING:
+    from securelearn_guard.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,15 @@ class Counterpart:
     is_older: bool  # the trusted version has it, and not yet the job's data set
 
 
+@dataclass(frozen=True, eq=False)
+class OwnProbabilities:
+    """Out-of-sample class probabilities from the user's own model, with the user's columns."""
+
+    columns: Ints  # of each current row's label; -1 for none
+    current: Floats
+    trusted: Floats | None = None
+
+
 @dataclass(frozen=True)
 class Job:
     """One data set. A single file is a data set of one shard."""
@@ -88,6 +100,7 @@ class Job:
     guessed: bool = False  # nobody named it, so it may turn out not to be training data
     policy_from: str | None = None  # the commit whose accepted rows count, if the change's own do not
     remarks: tuple[str, ...] = ()  # about the policy, to be shown with the result
+    own_probabilities: OwnProbabilities | None = None
 
     @property
     def is_image_folder(self) -> bool:
