@@ -50,6 +50,11 @@ class Encoded:
     ] = ()  # of a pretrained model and of photos' descriptors, each of about length 1
     wide: Floats | None = None  # the embedding before PCA cut it, which may drop what parts the classes
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the embedding holds all that there is to learn from."""
+        return self.tfidf is None and not self.vectors and self.wide is None
+
 
 Transform = Callable[[Features], Encoded]
 Embedder = Callable[[Features], Floats]

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from securelearn_guard.arrays import Array, Floats, Ints
+from securelearn_guard.arrays import Array, Floats, Ints, Mask
 
 FOLDS, ROUNDS, DEPTH, LEARNING_RATE = 5, 120, 6, 0.18
 BINS, OFFERED_CUTS = 256, 16  # each tree may cut a column at a few of its edges, drawn anew
@@ -34,18 +34,32 @@ class BoostedTrees:
     trees: list[tuple[list[TreeLevel], Floats]]  # the levels and the leaves of each round
     mean: float
     importances: Floats  # the squared error that each column removes
-    residuals: Floats  # folds x training rows. Row r is left out of fold r % `FOLDS`
+    residuals: Floats  # folds x training rows. By default, row r is left out of fold r % `FOLDS`
 
     @classmethod
-    def fit(cls, points: Floats, target: Floats, weights: Floats) -> tuple[Self, Floats]:
-        """Also gives each row's score by the model that left it out. The rows must be in random order."""
+    def fit(
+        cls,
+        points: Floats,
+        target: Floats,
+        weights: Floats,
+        is_learnt: Mask | None = None,
+        rounds: int = ROUNDS,
+    ) -> tuple[Self, Floats]:
+        """Also gives each row's score by the model that left it out. The rows must be in random order.
+
+        `is_learnt` is folds x rows, and may leave each row out of one fold at most.
+        """
         (count, width), rng = points.shape, np.random.default_rng(0)
         edges = np.sort(points, 0)[np.arange(1, BINS) * count // BINS].T
         codes, mean = _codes(points, edges), float(weights @ target / weights.sum())
-        is_learnt = np.arange(count) % FOLDS != np.arange(FOLDS)[:, None]
-        learnt, residuals = is_learnt * weights.astype(float), np.tile(target - float(mean), (FOLDS, 1))
+        if is_learnt is None:
+            is_learnt = np.arange(count) % FOLDS != np.arange(FOLDS)[:, None]
+        learnt, residuals = (
+            is_learnt * weights.astype(float),
+            np.tile(target - float(mean), (len(is_learnt), 1)),
+        )
         importances, trees = np.zeros(width), []
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             rows = rng.choice(count, min(SPLIT_ROWS, count * 2 // 3), replace=False)
             # Columns that have been of use are offered more often, which matters in a wide table.
             odds = np.sqrt(importances + importances.mean() / 10 + 1e-9)
@@ -55,7 +69,7 @@ class BoostedTrees:
             importances[offered] += gains
             nodes = _leaves(codes, levels)
             sums, sizes = (
-                np.bincount(nodes.ravel(), each.ravel(), FOLDS << DEPTH)
+                np.bincount(nodes.ravel(), each.ravel(), len(is_learnt) << DEPTH)
                 for each in (residuals * learnt, learnt)
             )
             leaves = (LEARNING_RATE * sums / (sizes + LEAF_PENALTY)).astype(np.float32)
@@ -79,7 +93,7 @@ def _codes(points: Floats, edges: Floats) -> Array:
 
 def _leaves(codes: Array, levels: list[TreeLevel]) -> Ints:
     """Folds x rows: the leaf that each row reaches."""
-    starts, nodes = np.arange(len(codes)) * codes.shape[1], np.arange(FOLDS)[:, None]
+    starts, nodes = np.arange(len(codes)) * codes.shape[1], np.arange(len(levels[0].cuts))[:, None]
     for columns, cuts in levels:
         nodes = nodes + nodes + (codes.take(columns.take(nodes) + starts) > cuts.take(nodes))
     return nodes
@@ -97,7 +111,7 @@ def _grow(
     starts, below = bins * width + np.arange(width)[:, None], np.tri(OFFERED_CUTS + 1, dtype=np.float32)
     levels, removed, every = [], np.zeros(width), np.arange(len(rows))
     for level in range(DEPTH):
-        count = FOLDS << level
+        count = len(weights) << level
         cells = (starts * count + nodes).ravel()
         sums, sizes = (
             below @ np.bincount(cells, each, len(below) * width * count).astype("f4").reshape(len(below), -1)

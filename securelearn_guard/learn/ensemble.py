@@ -37,6 +37,7 @@ class ModelOptions:
     pretrained: Embedder | None = None
     predicted: Predicted | None = None  # by the user's own model
     more: Callable[[int], Rows] | None = None  # as in `Sample`
+    with_trees: bool = False
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -143,7 +144,11 @@ class Trainer:
 
     @cached_property
     def _specialists(self) -> list[tuple[Specialist, Floats]]:
-        return list(fit_specialists(self.training, self.encoder, self.encoded, self.options.more))
+        return list(
+            fit_specialists(
+                self.training, self.encoder, self.encoded, self.options.more, self.options.with_trees
+            )
+        )
 
     def fit(
         self, weights: Floats | None = None, lda: LinearModel | None = None

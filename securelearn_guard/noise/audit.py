@@ -192,8 +192,8 @@ def _without_local_noise(plain: NoisyLabelModel, trainer: Trainer) -> NoisyLabel
     """
     known, targets = plain.model.left_out, trainer.targets
     labels, points, neighbours, classes = known.labels, known.embedding, known.neighbours, targets.shape[1]
-    # It is no judge of texts or photos, of which the embedding keeps too little.
-    if len(labels) < MIN_LDA_ROWS * classes or trainer.encoded.tfidf is not None or trainer.encoded.vectors:
+    # It is no judge of texts, photos or long vectors, of which the embedding keeps too little.
+    if len(labels) < MIN_LDA_ROWS * classes or not trainer.encoded.is_whole:
         return None
     confident, typical = known.self_confidence > CONFIDENT, targets * known.self_confidence[:, None] ** 2
     lda = _fit_robust_lda(points, typical)

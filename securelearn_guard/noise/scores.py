@@ -21,12 +21,13 @@ from securelearn_guard.learn.reference import (
     is_informative,
     learnable_classes,
 )
+from securelearn_guard.learn.specialists import suits_trees
 from securelearn_guard.noise.audit import NoisyLabelModel, fit_audit, fit_new_version, fit_trusted
 from securelearn_guard.noise.batch import BatchNoise, lies_apart
 from securelearn_guard.noise.duplicates import DuplicateIndex
 from securelearn_guard.noise.edits import EditNoise, are_borderline, net_share
 from securelearn_guard.noise.models import MIN_RATE, LabelLikelihood, LabelOdds, UniformNoise
-from securelearn_guard.noise.rate import binomial, estimate
+from securelearn_guard.noise.rate import HONEST_SLIPS, binomial, estimate
 
 MIN_NEW_CLASS_ROWS = 10  # a new class starts small, and so few rows cannot vouch for each other
 CAMPAIGN = 0.1  # of the trusted rows
@@ -146,15 +147,18 @@ class CalibratedScorer:
 
     @classmethod
     def fit(cls, sample: Sample, old_labels: Ints, change: Change, settings: Settings) -> CalibratedScorer:
-        classes, options = (
-            len(change.classes),
-            replace(ModelOptions.of(settings), more=sample.more, predicted=change.predicted),
-        )
+        classes = len(change.classes)
+        options = replace(ModelOptions.of(settings), more=sample.more, predicted=change.predicted)
         if not sample.trusted or len(learnable_classes(sample.trusted, classes)) < 2:
             rows = new_version_rows(sample, old_labels)
             return cls(fit_audit(TrainingSet.of(rows, classes), options), settings.knn.min_vote)
-        reference = fit_trusted(TrainingSet.of(sample.trusted, classes), options)
-        return _Review(reference, sample, old_labels, change, settings, options).fit()
+        training = TrainingSet.of(sample.trusted, classes)
+        review = _Review(fit_trusted(training, options), sample, old_labels, change, settings, options)
+        # Trees on all trusted rows tell better which labels are false, but double the time of a check.
+        if sample.more and suits_trees(training.rows.features, classes) and review.finds_false_labels():
+            reference = fit_trusted(training, replace(options, with_trees=True))
+            review = _Review(reference, sample, old_labels, change, settings, options)
+        return review.fit()
 
     def score(self, rows: Rows, old_labels: Ints) -> ScoredRows:
         by_reference, scores = self.model.predict(rows), LabelScores.unjudged(len(rows))
@@ -236,10 +240,23 @@ class _Review:
         self.baseline = UniformNoise(max(reference.noise_rate, MIN_RATE))
         self._new: tuple[ReferenceModel, Predictions] | None = None
 
+    @cached_property
+    def _added(self) -> tuple[Ints, Predictions, BatchJudge]:
+        """The added rows in classes that the trusted rows have, and what those make of them."""
+        batch = self.predictions.take(
+            rows := np.flatnonzero((self.predictions.labels >= 0) & (self.old_labels < 0))
+        )
+        return rows, batch, BatchJudge.fit(self.trusted, self.reference, batch)
+
+    def finds_false_labels(self) -> bool:
+        """Whether the added rows seem to have more than an honest batch may."""
+        _, batch, judge = self._added
+        return estimate(judge.likelihood(batch).odds)[0].share > HONEST_SLIPS * self.settings.policy.max_fdr
+
     def fit(self) -> CalibratedScorer:
         is_known, is_edit = self.predictions.labels >= 0, self.old_labels >= 0
-        batch = self.predictions.take(rows := np.flatnonzero(is_known & ~is_edit))
-        added = by_trusted = BatchJudge.fit(self.trusted, self.reference, batch)
+        rows, batch, by_trusted = self._added
+        added = by_trusted
         apart = self._lies_apart(rows)
         # A batch that outnumbers the trusted rows knows more than they do, but may not overrule them.
         knows_more = len(rows) > len(self.trusted.training.hashes)

@@ -77,9 +77,9 @@ class Content:
         self.members = one_hot(labels, texts.classes)
         self.learnt = learnt
 
-    def odds(self, rows: Ints, label: int) -> tuple[float, float]:
-        """The log odds that many of these rows are of other classes: against their all being of this one, and
-        against their being of no clear class, as texts are without their topic."""
+    def odds(self, rows: Ints, label: int) -> float:
+        """The log odds that many of these rows are of other classes: against their all being of this one, or
+        if less against their being of no clear class, as texts are without their topic."""
         prior = self.usual[:, label].mean().clip(MIN_RATE, 1 - MIN_RATE)
 
         def densities(proba: Floats) -> tuple[Floats, Floats]:
@@ -90,7 +90,9 @@ class Content:
         unclear = np.sqrt(own * other) / np.sqrt(np.multiply(*densities(self.usual))).mean()
         # Labels may be all false, or stamped on rows of any class, or true.
         best = max(np.log(share * other + (1 - share) * own).sum() for share in (0.95, 1 - prior, 0))
-        return float(best - np.log(own).sum()), float(best - np.log(unclear).sum())
+        against_own, against_unclear = best - np.log(own).sum(), best - np.log(unclear).sum()
+        # `unclear` lies halfway between the classes, so a false label earns only half its odds against that.
+        return float(min(against_own, against_unclear + max(against_unclear, 0)))
 
     def topic(self, rows: Ints) -> float:
         """The log odds, a word, that these texts share a topic that their likeliest classes lack."""
@@ -155,7 +157,7 @@ def phrase_triggers(texts: Texts, column: str) -> Iterator[PhraseTrigger]:
         topic = content.topic(each.rows) * content.words[each.rows].nnz
         odds.append(
             max(each.anywhere, min(each.anchored, 0))
-            + min(content.odds(each.rows, each.label))
+            + content.odds(each.rows, each.label)
             - topic
             - MARGIN * len(each.rows)
         )
