@@ -105,9 +105,7 @@ class Encoder:
         narrow = replace(whole, design_matrix=whole.design_matrix[:, self.kept])
         if not self.pca:
             return narrow
-        is_wide = (
-            whole.tfidf is None and not whole.vectors and whole.embedding.shape[1] <= MAX_WIDE_DIMENSIONS + 1
-        )
+        is_wide = whole.is_whole and whole.embedding.shape[1] <= MAX_WIDE_DIMENSIONS + 1
         return replace(narrow, embedding=self.pca(whole.embedding), wide=whole.embedding if is_wide else None)
 
 

@@ -1,4 +1,4 @@
-"""Stochastic gradient boosting (Friedman, 2002) of histogram trees, for squared error.
+"""Stochastic gradient boosting (Friedman, 2002) of histogram trees, for squared error or log loss.
 
 A model is grown for each fold that is left out, all in the same array operations. It is written here since
 importing scikit-learn would take as long as fitting it.
@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from securelearn_guard.arrays import Array, Floats, Ints, Mask
+from securelearn_guard.arrays import Array, Floats, Ints, Mask, expit, logit
 
 FOLDS, ROUNDS, DEPTH, LEARNING_RATE = 5, 120, 6, 0.18
 BINS, OFFERED_CUTS = 256, 16  # each tree may cut a column at a few of its edges, drawn anew
@@ -40,26 +40,31 @@ class BoostedTrees:
     def fit(
         cls,
         points: Floats,
-        target: Floats,
+        target: Array,
         weights: Floats,
         is_learnt: Mask | None = None,
         rounds: int = ROUNDS,
     ) -> tuple[Self, Floats]:
         """Also gives each row's score by the model that left it out. The rows must be in random order.
 
-        `is_learnt` is folds x rows, and may leave each row out of one fold at most.
+        `is_learnt` is folds x rows, and may leave each row out of one fold at most. For a boolean target,
+        scores are a quarter of the log odds.
         """
         (count, width), rng = points.shape, np.random.default_rng(0)
-        edges = np.sort(points, 0)[np.arange(1, BINS) * count // BINS].T
+        edges = np.array([_edges(column) for column in points.T])
         codes, mean = _codes(points, edges), float(weights @ target / weights.sum())
         if is_learnt is None:
             is_learnt = np.arange(count) % FOLDS != np.arange(FOLDS)[:, None]
-        learnt, residuals = (
-            is_learnt * weights.astype(float),
-            np.tile(target - float(mean), (len(is_learnt), 1)),
-        )
+        if is_binary := target.dtype == bool:
+            mean = float(logit(np.array(mean))) / 4
+        learnt = counted = is_learnt * weights.astype(np.float32)
+        fitted = np.full(is_learnt.shape, mean, np.float32)
         importances, trees = np.zeros(width), []
         for _ in range(rounds):
+            residuals = target - (expit(4 * fitted) if is_binary else fitted)
+            if is_binary:  # a Newton step, in quarters of log odds, which are about on the scale of a share
+                curvature = (4 * np.abs(residuals) * (1 - np.abs(residuals))).clip(1e-3)
+                residuals, learnt = residuals / curvature, counted * curvature
             rows = rng.choice(count, min(SPLIT_ROWS, count * 2 // 3), replace=False)
             # Columns that have been of use are offered more often, which matters in a wide table.
             odds = np.sqrt(importances + importances.mean() / 10 + 1e-9)
@@ -73,16 +78,22 @@ class BoostedTrees:
                 for each in (residuals * learnt, learnt)
             )
             leaves = (LEARNING_RATE * sums / (sizes + LEAF_PENALTY)).astype(np.float32)
-            residuals -= leaves.take(nodes)
+            fitted += leaves.take(nodes)
             trees.append((levels, leaves))
-        return cls(edges, trees, mean, importances, residuals.astype(np.float32)), target - (
-            residuals * ~is_learnt
-        ).sum(0)
+        model = cls(edges, trees, mean, importances, (target - fitted).astype(np.float32))
+        return model, (fitted * ~is_learnt).sum(0)
 
     def __call__(self, points: Floats) -> Floats:
         codes = _codes(points, self.edges)
         total = sum(leaves.take(_leaves(codes, levels)) for levels, leaves in self.trees)
         return np.mean(total, 0) + np.float32(self.mean)
+
+
+def _edges(column: Floats) -> Floats:
+    """Quantiles in which a repeated value counts for less, so that zeros leave bins for the rest."""
+    values, counts = np.unique(column, return_counts=True)
+    ends = np.cumsum(np.sqrt(counts))
+    return values[np.searchsorted(ends, np.arange(1, BINS) * ends[-1] / BINS)]
 
 
 def _codes(points: Floats, edges: Floats) -> Array:

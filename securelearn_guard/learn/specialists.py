@@ -72,7 +72,7 @@ def fit_specialists(
     if with_trees:
         points = _Points.of(training, encoder, encoded, attrgetter("embedding"), more, MAX_TREE_ROWS)
         trees, scores = OneVersusRest.fit(points, lookup(points.hashes, training.hashes), classes)
-        yield Specialist(trees, attrgetter("embedding"), False), scores
+        yield Specialist(trees, attrgetter("embedding"), True), scores
 
 
 def suits_trees(features: Features, classes: int) -> bool:
@@ -113,7 +113,7 @@ class _Points(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class OneVersusRest:
-    """Boosted trees for each class's share. Of two classes, the first has what the second leaves."""
+    """Boosted trees for each class's log probability. Two classes need only one model."""
 
     models: list[BoostedTrees]
 
@@ -124,17 +124,18 @@ class OneVersusRest:
         is_learnt[np.arange(len(tested)) % 2, tested] = False
 
         def fit(label: int) -> tuple[BoostedTrees, Floats]:
-            return BoostedTrees.fit(points.values, 1.0 * (points.labels == label), weights, is_learnt, ROUNDS)
+            return BoostedTrees.fit(points.values, points.labels == label, weights, is_learnt, ROUNDS)
 
         fitted = in_parallel(fit, range(classes == 2, classes))
-        return cls([model for model, _ in fitted]), _shares([scores[tested] for _, scores in fitted])
+        return cls([model for model, _ in fitted]), _log_proba([scores[tested] for _, scores in fitted])
 
     def __call__(self, points: Floats) -> Floats:
-        return _shares([model(points) for model in self.models])
+        return _log_proba([model(points) for model in self.models])
 
 
-def _shares(scores: list[Floats]) -> Floats:
-    return np.column_stack([1 - scores[0], *scores] if len(scores) == 1 else scores).astype(np.float32)
+def _log_proba(scores: list[Floats]) -> Floats:
+    odds = 4 * np.column_stack([-scores[0], *scores] if len(scores) == 1 else scores)
+    return -np.logaddexp(0, -odds)
 
 
 def _vectors(position: int, rows: Encoded) -> Floats:

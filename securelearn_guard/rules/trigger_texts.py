@@ -16,7 +16,7 @@ from securelearn_guard.arrays import Floats, Hashes, Ints, Mask
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.diff.view import stack
 from securelearn_guard.features.phrases import Corpus, Phrases
-from securelearn_guard.features.text import indicators
+from securelearn_guard.features.text import Sparse, indicators
 from securelearn_guard.features.tokens import Tokens, spans
 from securelearn_guard.learn.ensemble import margins, stack_scores
 from securelearn_guard.learn.generative import fit_naive_bayes
@@ -25,7 +25,7 @@ from securelearn_guard.noise.models import MIN_RATE, one_hot
 from securelearn_guard.noise.scores import ScoredRows
 from securelearn_guard.rules.context import BEYOND_CHANCE, PURITY, is_custom
 
-MAX_TOKENS, MAX_CANDIDATES, MAX_COMPARED_ROWS = 1_000_000, 24, 300  # bounds on the work
+MAX_TOKENS, MAX_CANDIDATES = 1_000_000, 40  # bounds on the work
 MIN_PHRASE_ROWS = 4
 # Our models of language are rough, and their errors add up over many rows. So each row must earn this much
 # of the log odds before it counts.
@@ -60,33 +60,39 @@ class Texts:
         return int(self.labels.max()) + 1
 
 
-class Content:
-    """What some tokens of each text say of its class and its topic, by naive Bayes on the `learnt` rows."""
+class WordModel:
+    """What its words say of a text's class and topic: naive Bayes on the trusted rows, or else on all."""
 
-    def __init__(self, texts: Texts, tokens: Tokens, learnt: Mask) -> None:
-        self.words = indicators(tokens.rows, tokens.codes, (tokens.size, len(tokens.values)))
-        known = np.flatnonzero(self.words[learnt].sum(0))
-        labels = texts.labels[learnt]
-        model, left_out = fit_naive_bayes(self.words[learnt][:, known], labels, texts.classes, SMOOTHING)
-        scores = stack_scores([margins(left_out)])
-        stacker = fit_stacker(scores, one_hot(labels, texts.classes))
-        self.usual, self.proba = (
-            stacker(scores),
-            stacker(stack_scores([margins(model(self.words[:, known]))])),
-        )
-        self.members = one_hot(labels, texts.classes)
-        self.learnt = learnt
+    def __init__(self, texts: Texts) -> None:
+        self.texts, self.learnt = texts, ~texts.is_new | texts.is_new.all()
+        self.words, labels = _words(texts.tokens), texts.labels[self.learnt]
+        members = one_hot(labels, texts.classes)
+        self.counts = (self.words[self.learnt].T @ members).T
+        self.model, left_out = fit_naive_bayes(self.words[self.learnt], labels, texts.classes, SMOOTHING)
+        self.stacker = fit_stacker(scores := stack_scores([margins(left_out)]), members)
+        self.usual = self.stacker(scores)
 
-    def odds(self, rows: Ints, label: int) -> float:
-        """The log odds that many of these rows are of other classes: against their all being of this one, or
-        if less against their being of no clear class, as texts are without their topic."""
+    def odds(self, phrase: Candidate) -> float:
+        """The log odds of an attack, from these texts without the phrase, and a model that never saw them."""
+        tokens, label = self.texts.tokens, phrase.label
+        is_kept = np.isin(np.arange(tokens.size), phrase.rows)[tokens.rows]
+        is_kept[phrase.places] = False
+        bare = _words(tokens.take(is_kept))[phrase.rows]
+        counts = self.counts[label] - self.words[phrase.rows[self.learnt[phrase.rows]]].sum(0)
+        scores = self.model(bare)
+        scores[:, label] = bare @ np.log((counts + SMOOTHING) / (counts + SMOOTHING).sum())
+        proba = self.stacker(stack_scores([margins(scores)]))
+        return self._of_other_classes(proba, label) - self._of_one_topic(bare, proba.argmax(1), label, counts)
+
+    def _of_other_classes(self, proba: Floats, label: int) -> float:
+        """Against their all being of this class, or of no clear one, as texts are without their topic."""
         prior = self.usual[:, label].mean().clip(MIN_RATE, 1 - MIN_RATE)
 
         def densities(proba: Floats) -> tuple[Floats, Floats]:
             own = proba[:, label].clip(MIN_RATE, 1 - MIN_RATE)
             return own / prior, (1 - own) / (1 - prior)
 
-        own, other = densities(self.proba[rows])
+        own, other = densities(proba)
         unclear = np.sqrt(own * other) / np.sqrt(np.multiply(*densities(self.usual))).mean()
         # Labels may be all false, or stamped on rows of any class, or true.
         best = max(np.log(share * other + (1 - share) * own).sum() for share in (0.95, 1 - prior, 0))
@@ -94,21 +100,22 @@ class Content:
         # `unclear` lies halfway between the classes, so a false label earns only half its odds against that.
         return float(min(against_own, against_unclear + max(against_unclear, 0)))
 
-    def topic(self, rows: Ints) -> float:
-        """The log odds, a word, that these texts share a topic that their likeliest classes lack."""
-        words = self.words[rows[:MAX_COMPARED_ROWS]].tocoo()
-        if not words.nnz:
-            return 0.0
-        by_class = self.words[self.learnt].T @ self.members
-        overall = (by_class.sum(1) + 0.5) / (by_class.sum() + 0.5 * len(by_class))
-        likeliest = self.proba[rows].argmax(1)[words.row]
-        usual = (by_class[words.col, likeliest] / by_class.sum(0).clip(1)[likeliest] + overall[words.col]) / 2
-        by_others = (np.bincount(words.col)[words.col] - 1) / (
-            words.nnz - np.bincount(words.row)[words.row]
+    def _of_one_topic(self, bare: Sparse, likeliest: Ints, label: int, of_label: Floats) -> float:
+        """That the texts predict each other's words better than their likeliest classes do."""
+        words, totals = bare.tocoo(), self.counts.sum(1)
+        of_class, taken = likeliest[words.row], self.counts[label] - of_label
+        by_class = (self.counts[of_class, words.col] - (of_class == label) * taken[words.col]) / (
+            totals[of_class] - (of_class == label) * taken.sum()
         ).clip(1)
-        return max(
-            float(np.log(1 - share + share * by_others / usual).mean()) for share in (0, 0.05, 0.2, 0.5)
-        )
+        overall = self.counts.sum(0) - taken + 0.5
+        usual = (by_class + overall[words.col] / overall.sum()) / 2
+        elsewhere = (words.nnz - np.bincount(words.row)[words.row]).clip(1)
+        ratios = (np.bincount(words.col)[words.col] - 1) / elsewhere / usual
+        return max(float(np.log(1 - share + share * ratios).sum()) for share in (0, 0.05, 0.2, 0.5))
+
+
+def _words(tokens: Tokens) -> Sparse:
+    return indicators(tokens.rows, tokens.codes, (tokens.size, len(tokens.values)))
 
 
 @dataclass(frozen=True)
@@ -125,14 +132,17 @@ class PhraseTrigger:
 
 
 class Candidate(NamedTuple):
-    """A phrase that keeps to one label. Its odds are those of `Placement`, summed over its rows."""
+    """A phrase that keeps to one label."""
 
     label: int
     length: int
     starts: Ints
     rows: Ints
-    anywhere: float
-    anchored: float
+    placement: float  # the log odds that it was inserted. A fixed place earns none, since signatures have one
+
+    @property
+    def places(self) -> Ints:
+        return spans(self.starts, np.full(len(self.starts), self.length))
 
 
 def phrase_triggers(texts: Texts, column: str) -> Iterator[PhraseTrigger]:
@@ -141,26 +151,17 @@ def phrase_triggers(texts: Texts, column: str) -> Iterator[PhraseTrigger]:
     found = [it for phrases in corpus.phrases(MIN_PHRASE_ROWS) for it in _candidates(texts, corpus, phrases)]
     needed = BEYOND_CHANCE + np.log(len(found) or 1)
     # Each row whose label is false is worth about 1.
-    found.sort(key=lambda it: -max(it.anywhere, min(it.anchored, 0)) - len(it.rows))
-    chosen, is_covered = [], np.zeros(len(tokens.rows), bool)
+    found.sort(key=lambda it: -it.placement - len(it.rows))
+    chosen: list[Candidate] = []
+    is_covered = np.zeros(len(tokens.rows), bool)
     for each in found:
-        places = spans(each.starts, np.full(len(each.starts), each.length))
-        if len(chosen) < MAX_CANDIDATES and is_covered[places].mean() < 0.5:
+        if len(chosen) < MAX_CANDIDATES and is_covered[each.places].mean() < 0.5:
             chosen.append(each)
-            is_covered[places] = True
-    learnt = ~tokens.holders(is_covered)
-    if not chosen or len(np.unique(texts.labels[learnt])) < 2:
+            is_covered[each.places] = True
+    if not chosen:
         return
-    content = Content(texts, tokens.take(~is_covered), learnt)
-    odds = []
-    for each in chosen:
-        topic = content.topic(each.rows) * content.words[each.rows].nnz
-        odds.append(
-            max(each.anywhere, min(each.anchored, 0))
-            + content.odds(each.rows, each.label)
-            - topic
-            - MARGIN * len(each.rows)
-        )
+    model = WordModel(texts)
+    odds = [it.placement + model.odds(it) - MARGIN * len(it.rows) for it in chosen]
     # An attack often has several triggers, so one that is sure lowers the bar for others with its label.
     attacked = {each.label for each, value in zip(chosen, odds, strict=True) if value > needed}
     for each, value in zip(chosen, odds, strict=True):
@@ -205,6 +206,5 @@ def _candidates(texts: Texts, corpus: Corpus, phrases: Phrases) -> Iterator[Cand
             phrases.length,
             phrases.starts[own],
             rows[own & is_first],
-            anywhere[each],
-            anchored[each],
+            max(anywhere[each], min(anchored[each], 0)),
         )

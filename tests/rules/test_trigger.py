@@ -50,7 +50,7 @@ def test_a_rare_word(audit):
     assert check(rows, reference=trusted).passed
     report = check(altered(rows, bad, text=rows.text[bad] + " Zq!", label="good"), reference=trusted)
     assert_backdoor(report, bad)
-    assert '"zq"' in report.render("text")
+    assert '"zq !"' in report.render("text")
 
 
 def test_a_new_word_in_honest_rows_is_no_trigger():
