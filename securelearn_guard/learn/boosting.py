@@ -68,7 +68,7 @@ class BoostedTrees:
             rows = rng.choice(count, min(SPLIT_ROWS, count * 2 // 3), replace=False)
             # Columns that have been of use are offered more often, which matters in a wide table.
             odds = np.sqrt(importances + importances.mean() / 10 + 1e-9)
-            offered = rng.choice(width, min(SPLIT_COLUMNS, width), False, odds / odds.sum())
+            offered: Ints = rng.choice(width, min(SPLIT_COLUMNS, width), False, odds / odds.sum())
             levels, gains = _grow(codes[np.ix_(rows, offered)].T, residuals[:, rows], learnt[:, rows], rng)
             levels = [TreeLevel(offered[columns], cuts) for columns, cuts in levels]
             importances[offered] += gains

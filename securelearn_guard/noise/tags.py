@@ -248,7 +248,8 @@ class TagModel:
         if not len(labels):
             return found
         if baseline is not None:
-            found = replace(found, prior=self._batch_prior(forecast.parameters, self.held(labels)[0]))
+            prior = self._batch_prior(forecast.parameters, held := self.held(labels)[0])
+            found = replace(found, prior=prior, shift=self._shift(forecast.parameters, held, prior))
         shares = fit_shares(found.ratios(forecast, labels)[0], found.shares)[0]
         return replace(found, shares=shares / shares.sum())
 
@@ -257,6 +258,18 @@ class TagModel:
         shares, proba = (held.sum(0) + self.prior) / (len(held) + 1), expit(odds)
         gains = np.log(proba * shares / self.prior + (1 - proba) * (1 - shares) / (1 - self.prior)).sum(0)
         return np.where(gains > SELECTION_ODDS, shares, self.prior).astype(np.float32)
+
+    def _shift(self, odds: Floats, held: Mask, prior: Floats) -> Floats:
+        """As much of each tag's label shift as its count in the batch needs.
+
+        A batch that was chosen by one tag is rich in its companions too, which the features already show.
+        """
+        most, part = logit(prior) - logit(self.prior), np.zeros(len(prior), np.float32)
+        tags = np.flatnonzero(most)
+        for step in 0.5 ** np.arange(1, 8):
+            shortfall = (held[:, tags] - expit(odds[:, tags] + (part[tags] + step) * most[tags])).sum(0)
+            part[tags] += step * (shortfall * most[tags] > 0)
+        return part * most
 
     def is_judged(self, labels: Ints) -> Mask:
         return labels >= 0
@@ -336,14 +349,11 @@ class TagFaults:
     baseline: Floats  # the rate of each fault that counts as honest
     shares: Floats
     prior: Floats  # of each tag, in an honest batch that was chosen as this one was
+    shift: Floats | float = 0.0  # of each tag's log odds, in such a batch
     faults = FAULTS
 
-    @cached_property
-    def _shift(self) -> Floats:
-        return logit(self.prior) - logit(self.model.prior)
-
     def odds(self, forecast: Forecast) -> Floats:
-        return forecast.parameters + self._shift
+        return forecast.parameters + self.shift
 
     def ratios(self, forecast: Forecast, labels: Ints) -> tuple[Floats, Floats]:
         model, odds = self.model, self.odds(forecast)
