@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 
@@ -13,7 +13,15 @@ from securelearn_guard.formats.tags import tag_changes
 from securelearn_guard.noise.faults import Fault
 from securelearn_guard.phrases import number, quoted
 from securelearn_guard.result import Notice
-from securelearn_guard.rules.context import FittedRule, Flagged, Outcome, Remark, RuleContext, Summary
+from securelearn_guard.rules.context import (
+    MIN_PATTERN_ROWS,
+    FittedRule,
+    Flagged,
+    Outcome,
+    Remark,
+    RuleContext,
+    Summary,
+)
 from securelearn_guard.rules.label_flip import MAX_PAIRS, RULE, too_many
 
 EDITED = Summary("had a label that fits better before the edit")
@@ -73,12 +81,17 @@ def _tag_groups(context: RuleContext, outcome: Outcome, rows: Ints) -> Iterator[
     is_shuffled = (scores.fault[rows] == 0) & ~(scores.is_edit | scores.is_clear)[rows]
     cases = np.column_stack([change.labels[change.reviewed[rows]], others, is_shuffled])
     distinct, places = np.unique(cases, axis=0, return_inverse=True)
-    members: defaultdict[Summary, list[int]] = defaultdict(list)
-    for case, (label, other, shuffled) in enumerate(distinct.tolist()):
-        members[OTHER_TAGS if shuffled else _difference(change.classes[label], change.classes[other])].append(
-            case
-        )
     sizes = np.bincount(places.ravel())
+    summaries = [
+        [OTHER_TAGS] if shuffled else _summaries(change.classes[label], change.classes[other])
+        for label, other, shuffled in distinct.tolist()
+    ]
+    totals: Counter[Summary] = Counter()
+    for choices, size in zip(summaries, sizes.tolist(), strict=True):
+        totals[choices[0]] += size
+    members: defaultdict[Summary, list[int]] = defaultdict(list)
+    for case, choices in enumerate(summaries):
+        members[choices[0] if totals[choices[0]] >= MIN_PATTERN_ROWS else choices[-1]].append(case)
     ranked = sorted(members, key=lambda summary: (-sizes[members[summary]].sum(), summary))
     for summary in ranked[MAX_PAIRS:]:
         members[RARER_TAGS] += members.pop(summary) if summary != RARER_TAGS else []
@@ -86,15 +99,17 @@ def _tag_groups(context: RuleContext, outcome: Outcome, rows: Ints) -> Iterator[
         yield summary, rows[np.isin(places.ravel(), chosen)]
 
 
-def _difference(label: str, other: str) -> Summary:
+def _summaries(label: str, other: str) -> list[Summary]:
+    """What is wrong with a set: in full, and then as it is put if few rows share that."""
     wrong, missing = (list(map(quoted, tags)) for tags in tag_changes(label, other))
-    match wrong, missing:
-        case [tag], []:
-            return Summary(f"tagged {tag} do not look it", f"tagged {tag} does not look it")
-        case [], [tag]:
-            return Summary(f"seem to lack the tag {tag}", f"seems to lack the tag {tag}")
-        case [tag], [meant]:
-            return Summary(f"tagged {tag} look like {meant}", f"tagged {tag} looks like {meant}")
-        case [], []:
-            return RARER_TAGS
-    return OTHER_TAGS
+    if len(wrong) > 1 or len(missing) > 1:
+        return [OTHER_TAGS]
+    swaps = zip(wrong, missing, strict=False)
+    return [
+        *(
+            Summary(f"tagged {tag} look like {meant}", f"tagged {tag} looks like {meant}")
+            for tag, meant in swaps
+        ),
+        *(Summary(f"seem to lack the tag {tag}", f"seems to lack the tag {tag}") for tag in missing),
+        *(Summary(f"tagged {tag} do not look it", f"tagged {tag} does not look it") for tag in wrong),
+    ] or [RARER_TAGS]
