@@ -16,7 +16,7 @@ from securelearn_guard.diff.compare import Comparison, DiffView
 from securelearn_guard.diff.hashing import pair
 from securelearn_guard.diff.row_ids import row_ids
 from securelearn_guard.diff.shards import Version
-from securelearn_guard.explain.contrast import contrast
+from securelearn_guard.explain.contrast import MIN_ROWS_TO_SUMMARIZE, contrast
 from securelearn_guard.formats.tags import TagSets
 from securelearn_guard.learn.reference import ReferenceModel
 from securelearn_guard.result import (
@@ -246,15 +246,22 @@ def _count_changes(change: Change) -> ChangeCounts:
 
 def _tag_contrasts(judgement: Judgement, groups: Sequence[Group]) -> Contrasts:
     """For the findings whose rows all have, or all lack, one tag."""
-    from securelearn_guard.explain.targets import shared_sides
+    from securelearn_guard.explain.targets import tag_sides, target_model
+    from securelearn_guard.noise.tags import TagModel
 
+    if not isinstance(model := target_model(judgement.model), TagModel):
+        return {}
     change, found = judgement.view.change, {}
     others = np.where(change.old_labels >= 0, change.old_labels, judgement.decision.scores.suggested_class)
     for number, group in enumerate(groups):
         rows = group.rows[:CONTRASTED_ROWS]
         pairs = zip(change.labels[rows], others[np.searchsorted(change.reviewed, rows)], strict=True)
         names = [(change.classes[label], change.classes[other]) for label, other in pairs]
-        if group.rule == LABEL_FLIP and (sides := shared_sides(judgement.model, names)):
+        if (
+            group.rule == LABEL_FLIP
+            and len(rows) >= MIN_ROWS_TO_SUMMARIZE
+            and (sides := tag_sides(model, names))
+        ):
             found[number] = contrast(judgement.view.current.rows(rows), sides.rows, sides.names, 0, 1)
     return found
 

@@ -91,7 +91,9 @@ def decide(
 
     # A claim leads a request for sign-off, and false labels lead the other claims.
     breaches.sort(key=lambda breach: (breach.needs_sign_off, breach.rule != "label-flip"))
-    groups.sort(key=lambda group: (_is_remainder(group), -len(group.rows)))
+    groups.sort(
+        key=lambda group: (change.task == "classification" and _is_remainder(group), -len(group.rows))
+    )
     return Decision(
         estimate=false_labels.summary,
         judged=int(scores.is_judged.sum()),

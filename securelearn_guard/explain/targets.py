@@ -40,7 +40,8 @@ class Expected(NamedTuple):
 
 def _expected_number(model: NumberModel, row: Rows) -> Expected:
     forecast = forecast_of(model, row)
-    return Expected(*(model.quantile(forecast, z).item() for z in (0, *model.error_quantiles([0.05, 0.95]))))
+    quantiles = [model.quantile(forecast, z) for z in (0, *model.error_quantiles([0.05, 0.95]))]
+    return Expected(*model.nearest_known(np.concatenate(quantiles)).tolist())
 
 
 def _tag_chances(model: TagModel, row: Rows) -> dict[str, float]:
@@ -69,22 +70,16 @@ def _number_sides(model: NumberModel, given: float, expected: float) -> Sides | 
     return Sides(replace(rows, labels=sides), (own, other))
 
 
-def _tag_sides(model: TagModel, label: str, other: str) -> Sides | None:
-    """By the first tag in which two sets differ. None if the model did not learn it."""
-    wrong, missing = tag_changes(label, other)
-    if (tag := next((it for it in (*wrong, *missing) if it in model.tag_names), None)) is None:
-        return None
-    rows = model.learners.training.rows
-    has_it = model.sets.matrix(rows.labels, model.learnt[[model.tag_names.index(tag)]])[:, 0]
-    names = (tag, f"not {tag}") if tag in wrong else (f"not {tag}", tag)
-    return Sides(replace(rows, labels=(has_it != (tag in wrong)).astype(int)), names)
-
-
-def shared_sides(model: ReferenceModel | None, pairs: Sequence[tuple[str, str]]) -> Sides | None:
-    """The sides of the tag in which each of these labels differs from its look-alike, if that is one tag."""
-    target, (first, *others) = target_model(model), (tag_changes(*pair) for pair in pairs)
-    is_shared = all(each == first for each in others)
-    return _tag_sides(target, *pairs[0]) if is_shared and isinstance(target, TagModel) else None
+def tag_sides(model: TagModel, pairs: Sequence[tuple[str, str]]) -> Sides | None:
+    """By a tag that all these labels lack, or else have, against their look-alikes. None if there is none."""
+    changes, rows = [tag_changes(*pair) for pair in pairs], model.learners.training.rows
+    for is_missing in (True, False):
+        if shared := set(model.tag_names).intersection(*(each[is_missing] for each in changes)):
+            tag = min(shared)
+            has_it = model.sets.matrix(rows.labels, model.learnt[[model.tag_names.index(tag)]])[:, 0]
+            names = (f"not {tag}", tag) if is_missing else (tag, f"not {tag}")
+            return Sides(replace(rows, labels=(has_it == is_missing).astype(int)), names)
+    return None
 
 
 def compare_target(
@@ -92,7 +87,7 @@ def compare_target(
 ) -> tuple[dict[str, float], Expected | None, Sides | None]:
     """A row's chance of each tag or its expected number, and the rows to compare it with."""
     if isinstance(model, TagModel):
-        return _tag_chances(model, row), None, _tag_sides(model, label, other) if label and other else None
+        return _tag_chances(model, row), None, tag_sides(model, [(label, other)]) if label and other else None
     expected = _expected_number(model, row)
     return {}, expected, _number_sides(model, float(label), expected.median) if label else None
 

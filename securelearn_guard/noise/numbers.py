@@ -286,8 +286,11 @@ class NumberModel:
 
     def suggest(self, forecast: Forecast, labels: Ints, mixture: object) -> tuple[Ints, Mask]:
         """The target of some training row that is nearest to the expected one. It is shown, never written."""
-        places = np.searchsorted((self._known[1:] + self._known[:-1]) / 2, self.quantile(forecast, 0))
-        return np.searchsorted(self.values, self._known[places]), np.zeros(len(labels), bool)
+        expected = self.nearest_known(self.quantile(forecast, 0))
+        return np.searchsorted(self.values, expected), np.zeros(len(labels), bool)
+
+    def nearest_known(self, values: Floats) -> Floats:
+        return self._known[np.searchsorted((self._known[1:] + self._known[:-1]) / 2, values)]
 
     def name_suggestions(self, labels: Ints, codes: Ints) -> tuple[Ints, tuple[str, ...]]:
         return codes, ()
