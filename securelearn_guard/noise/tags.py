@@ -30,6 +30,9 @@ FAULTS = (Fault("shuffled"), Fault("wrong"), Fault("missing"), Fault("swapped"))
 MIN_TAG_ROWS = 5  # a rarer tag is not judged
 MAX_TAGS, MAX_CELLS, MAX_FITTED_ROWS, MAX_GROUPS, MAX_INDICATORS = 500, 60_000, 3000, 32, 3  # bound the work
 FOLDS = 5
+# A batch whose share of some tag diverges by this much gets a calibration of its own, if there are the rows.
+MIN_SELECTION, MIN_CALIBRATION_ROWS = 0.1, 40
+MIN_FAULT_RATE = 0.0025  # that is expected of any data
 TAG_PENALTY = 4.0  # shrinks each tag's own offset and slope towards those of all
 
 
@@ -143,7 +146,11 @@ class Calibration:
             scores = np.hstack([shares[:-1] * (ratios - data[:, None]) * surplus, by_coefficients])
             return float(value.sum()), scores.sum(0), scores.T @ scores
 
-        centre = np.r_[np.full(len(made), -6.0), np.eye(len(made), evidence.shape[1]).ravel() / 2]
+        # Where the features leave no doubt, any lower rate fits as well, so the prior has to decide.
+        anchors = [_tail_share(given[:, kind], each[:, kind]) / 2 for kind, each in enumerate(made)]
+        centre = np.r_[
+            logit(np.clip(anchors, MIN_FAULT_RATE, 0.1)), np.eye(len(made), evidence.shape[1]).ravel() / 2
+        ]
         theta = maximize(objective, centre, 1.0)
         return cls(
             theta[len(made) :].reshape(len(made), -1).T, softmax(np.append(theta[: len(made)], 0))[:-1]
@@ -151,6 +158,12 @@ class Calibration:
 
     def __call__(self, evidence: Floats) -> Floats:
         return np.exp((evidence @ self.coefficients).clip(-SURE, SURE))
+
+
+def _tail_share(given: Floats, made: Floats) -> float:
+    """The largest share of the given rows that could be like the made ones (Blanchard et al., 2010)."""
+    tails = np.array([0.25, 0.4])  # farther out lie the rows that were false already, and now are twice so
+    return float(((given[:, None] > np.quantile(made, 1 - tails)).mean(0) / tails).min()) if len(made) else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,16 +206,30 @@ class TagModel:
         unfitted = Calibration(prior[:0], prior[:0])
         model = cls(classes, sets, learnt, prior, learners, by_features, associations, by_others, unfitted)
 
+        return replace(model, calibration=model._calibrate(rows, odds, prior))
+
+    def _calibrate(self, rows: Rows, odds: Floats, prior: Floats) -> Calibration:
         some = np.s_[:MAX_FITTED_ROWS]
-        odds, hashes, held, unlearnt = odds[some], rows.row_hashes[some], held[some], unlearnt[some]
+        odds, hashes, (held, unlearnt) = odds[some], rows.row_hashes[some], self.held(rows.labels[some])
         # A small data set has each fault made several times, or chance would decide the calibration.
         again = np.tile(np.arange(len(held)), min(MAX_FITTED_ROWS // len(held), 4))
-        given, made = model.evidence(odds, hashes, held, unlearnt, prior), []
-        for false in _with_faults(held[again], prior):
+        given, made = self.evidence(odds, hashes, held, unlearnt, prior), []
+        for false in _with_faults(held[again], self.prior):
             changed = (false != held[again]).any(1)
             at = again[changed]
-            made.append(model.evidence(odds[at], hashes[at], false[changed], unlearnt[at], prior))
-        return replace(model, calibration=Calibration.fit(given, made))
+            made.append(self.evidence(odds[at], hashes[at], false[changed], unlearnt[at], prior))
+        return Calibration.fit(given, made)
+
+    def _recalibrate(self, prior: Floats, shift: Floats) -> Calibration:
+        """On its own rows, chosen by the tag that a batch most seems to have been chosen by."""
+        gains = prior * np.log(prior / self.prior) + (1 - prior) * np.log((1 - prior) / (1 - self.prior))
+        rows, tag = self.learners.training.rows, int(gains.argmax())
+        has_it = self.sets.matrix(rows.labels, self.learnt[[tag]])[:, 0]
+        chances = np.where(has_it, prior[tag] / self.prior[tag], (1 - prior[tag]) / (1 - self.prior[tag]))
+        rows = rows.take(np.flatnonzero(np.random.default_rng(0).random(len(rows)) < chances / chances.max()))
+        if gains[tag] < MIN_SELECTION or len(rows) < MIN_CALIBRATION_ROWS:
+            return self.calibration
+        return self._calibrate(rows, self.forecast(rows, self.learners(rows)).parameters + shift, prior)
 
     @property
     def noise_rate(self) -> float:
@@ -249,7 +276,9 @@ class TagModel:
             return found
         if baseline is not None:
             prior = self._batch_prior(forecast.parameters, held := self.held(labels)[0])
-            found = replace(found, prior=prior, shift=self._shift(forecast.parameters, held, prior))
+            shift = self._shift(forecast.parameters, held, prior)
+            model = replace(self, calibration=self._recalibrate(prior, shift))
+            found = replace(found, model=model, prior=prior, shift=shift)
         shares = fit_shares(found.ratios(forecast, labels)[0], found.shares)[0]
         return replace(found, shares=shares / shares.sum())
 

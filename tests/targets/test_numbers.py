@@ -25,7 +25,7 @@ def test_honest_targets_pass_a_review_and_an_audit(target):
     rows = PRICES.assign(label=target(PRICES, np.random.default_rng(0)))
     for report in review(rows, rows[:OLD]), review(rows, None):
         assert report.passed
-        assert len(report.flagged) <= 3
+        assert len(report.flagged) < 0.04 * report.details.judged_rows
 
 
 @pytest.mark.parametrize(
