@@ -199,6 +199,12 @@ class TagModel:
         found = learners.left_out.take(training.points)
         by_features = CellModel.fit(_score_planes(found, prior), held, found.scores.mean(1))
         odds = by_features(_score_planes(found, prior))
+        if held.size <= MAX_CELLS / 2:  # the stacker has learnt something of each of so few errors
+            for fold in range(FOLDS):
+                left, rest = map(np.flatnonzero, (is_left := training.points % FOLDS == fold, ~is_left))
+                others = found.take(rest)
+                stacker = CellModel.fit(_score_planes(others, prior), held[rest], others.scores.mean(1))
+                odds[left] = stacker(_score_planes(found.take(left), prior))
         associations = Associations.fit(held, odds, rows.row_hashes)
         by_others = CellModel.fit(
             associations.planes(odds, rows.row_hashes, held, unlearnt), held, expit(odds)

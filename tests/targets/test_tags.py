@@ -80,3 +80,11 @@ def test_any_set_survives_being_joined():
     for _ in range(300):
         tags = {"".join(rng.choice(list("ab|\\,"), rng.integers(1, 4))) for _ in range(rng.integers(4))}
         assert set(split_tags(join_tags(tags))) == tags
+
+
+def test_a_batch_chosen_by_a_tag_that_competes_with_others_is_honest():
+    rng = np.random.default_rng(0)
+    held = rng.random((1500, len(TAGS))) < 0.4
+    rows = pd.DataFrame({"total": held.sum(1) + rng.normal(0, 0.2, 1500), "other": rng.random(1500)})
+    rows["label"] = ["|".join(np.array(TAGS)[row]) for row in held]
+    assert review(rows[held[:, 0] | (rows.index < 1000)], rows[:1000]).passed
