@@ -144,7 +144,16 @@ class Calibration:
             by_logs = kinds + ratios * (shares[:-1] * surplus - np.exp(odds) / total[:, None])
             by_coefficients = (by_logs[:, :, None] * evidence[:, None]).reshape(len(evidence), -1)
             scores = np.hstack([shares[:-1] * (ratios - data[:, None]) * surplus, by_coefficients])
-            return float(value.sum()), scores.sum(0), scores.T @ scores
+            # The scores alone understate the curvature where rows are easy to tell apart, and the fit stalls.
+            proba = ratios * np.exp(odds) / total[:, None]
+            spread = (proba[:, :, None] * evidence[:, None]).reshape(len(evidence), -1)
+            is_own = np.kron(np.eye(len(made)), np.ones((evidence.shape[1],) * 2))
+            curvature = np.tile(spread.T @ evidence, len(made)) * is_own - spread.T @ spread
+            return (
+                float(value.sum()),
+                scores.sum(0),
+                (scores.T @ scores + np.pad(curvature, (len(made), 0))) / 2,
+            )
 
         # Where the features leave no doubt, any lower rate fits as well, so the prior has to decide.
         anchors = [_tail_share(given[:, kind], each[:, kind]) / 2 for kind, each in enumerate(made)]
