@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from securelearn_guard.arrays import Floats, Ints, expit
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.formats.tags import tag_changes
 from securelearn_guard.learn.reference import ReferenceModel
-from securelearn_guard.noise.numbers import NumberModel
 from securelearn_guard.noise.tags import TagModel
 from securelearn_guard.noise.targets import IndicatorModel, forecast_of
 from securelearn_guard.phrases import number
+
+if TYPE_CHECKING:  # it loads SciPy
+    from securelearn_guard.noise.numbers import NumberModel
 
 NEAR_SHARE = 0.1  # of the training rows, which stand for those with about some target
 MAX_LANES, LANE_POINTS = 6, 60
@@ -26,8 +28,7 @@ Tick = tuple[float, str]
 
 def target_model(model: ReferenceModel | None) -> NumberModel | TagModel | None:
     """None for classes."""
-    found = model.target if isinstance(model, IndicatorModel) else None
-    return found if isinstance(found, NumberModel | TagModel) else None
+    return cast("NumberModel | TagModel", model.target) if isinstance(model, IndicatorModel) else None
 
 
 class Expected(NamedTuple):
@@ -113,7 +114,7 @@ def plot_targets(
     others: Ints,
 ) -> TargetPlot:
     """`kinds` are the trusted, unflagged and flagged rows, and `others` what each flagged one looks like."""
-    if isinstance(model, NumberModel):
+    if not isinstance(model, TagModel):
         return _plot_numbers(model, kinds, flagged_rows)
     changes = (tag_changes(classes[a], classes[b]) for a, b in zip(kinds[2].labels, others, strict=True))
     disputed = [wrong + missing for wrong, missing in changes]
