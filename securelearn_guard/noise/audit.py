@@ -178,7 +178,10 @@ def _with_pairwise_noise(
         stacker = fit_stacker(scores, emissions, stacker)
         proba = stacker(scores)[rows]
     rate = float(noise.likelihood(proba, labels).p_mislabelled.mean())
-    is_clear = _doubt(proba) < min(rate / MIN_PAIRWISE_RATIO, MAX_DOUBT)
+    # An outcome that a table predicts may be chancy in its clearest rows. What a text or photo shows is not.
+    features = model.training.rows.features
+    is_seen = features.texts or features.image_shape
+    is_clear = _doubt(proba) < (rate if is_seen else min(rate / MIN_PAIRWISE_RATIO, MAX_DOUBT))
     if not is_clear or rate > 0.5 or model.stacker.loss - stacker.loss < noise.complexity_penalty:
         return None
     return NoisyLabelModel(replace(model, stacker=replace(stacker, noise_rate=rate)), noise, noise)
