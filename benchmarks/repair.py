@@ -1,4 +1,4 @@
-"""Is the sanitized copy worth training on? Prints the tables of docs/sanitize.md.
+"""Is the sanitized copy worth training on? Prints the tables of docs/accuracy.md.
 
 DATA is a folder of CSV files with a column `label`, and NPZ files with arrays `X` and `y`. Their own labels
 count as true. The run needs `pip install cleanlab`.

@@ -1,4 +1,4 @@
-"""Spot checks on data whose true labels are known, which stand in for the person. See docs/verifying.md.
+"""Spot checks on data whose true labels are known, which stand in for the person. See docs/accuracy.md.
 
 Each `.csv.gz` file with the columns `label` and `true_label` is a data set, and so is each `.npz` with the
 arrays `X`, `y` and `true_label`.

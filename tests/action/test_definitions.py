@@ -12,7 +12,7 @@ from tests.support.tools import require
 
 PINNED = "owner/securelearn-guard@" + "0123456789" * 4
 ACTION = PROJECT / "action.yml"
-PAGE = (PROJECT / "docs" / "action.md").read_text()
+PAGE = (PROJECT / "docs" / "ci.md").read_text()
 
 
 @pytest.fixture

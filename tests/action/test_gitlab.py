@@ -12,7 +12,7 @@ from tests.support.command import run
 from tests.support.data import HONEST, POISONED
 from tests.support.tools import require
 
-PAGE = (PROJECT / "docs" / "other-ci.md").read_text()
+PAGE = (PROJECT / "docs" / "ci.md").read_text().partition("## Other CI")[2]
 EXAMPLE = re.search(r"(?s)```yaml\n(.*?)```", PAGE)[1]
 JOB = yaml.safe_load(EXAMPLE)["securelearn-guard"]
 
