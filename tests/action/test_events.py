@@ -7,6 +7,7 @@ import pytest
 
 from tests.action.hub import DATA, LAX, Event
 from tests.action.server import BASIC, TOKEN
+from tests.support import targets
 from tests.support.changes import POLICY, policy
 from tests.support.data import HONEST, POISONED, TRUSTED, flip, sample
 from tests.support.tools import require
@@ -227,3 +228,12 @@ def test_json_that_is_no_data_installs_nothing(hub, action):
     hub.push({"README": "No policy."})
     job = action(hub.propose({"package.json": '{"name": "app", "label": "App"}'}))
     assert (job.result, job.installed, "package.json" in job.summary) == (PASS, [], False)
+
+
+@pytest.mark.parametrize("task", ["regression", "multilabel"])
+def test_a_pull_request_of_false_numbers_or_tags_fails(hub, action, task):
+    hub.start()
+    trusted = targets.as_csv(targets.HONEST[task][: targets.OLD])
+    hub.push({POLICY: policy(DATA, more=f"    task: {task}\n"), DATA: trusted})
+    job = action(hub.propose({DATA: targets.as_csv(targets.FALSE[task])}))
+    assert reviewed(job) == ("fail", "review", targets.NEW)

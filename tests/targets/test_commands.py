@@ -9,6 +9,7 @@ import yaml
 
 from securelearn_guard import check, sanitize
 from tests.support.changes import POLICY, gist, policy, staged
+from tests.support.models import MINILM
 from tests.support.targets import BAD, FALSE, HONEST, NEW, OLD, PRICES, TAGGED, as_csv
 
 TASKS = pytest.mark.parametrize("task", ["regression", "multilabel"])
@@ -102,3 +103,41 @@ def test_a_sanitized_copy_passes_and_its_fort_rows_keep_their_targets(task):
 def test_evaluate_says_that_it_is_for_classes(repo, task):
     changed(repo, task)
     assert "attacks are on classes" in repo.guard("evaluate", "data.csv").stderr
+
+
+@TASKS
+def test_shards_on_dask_give_the_result_of_one_file(repo, task):
+    trusted, batch = as_csv(HONEST[task][:OLD]), as_csv(FALSE[task][OLD:])
+    repo.commit({POLICY: policy("part-*.csv", more=f"    task: {task}\n"), "part-0.csv": trusted})
+    found = staged(repo, {"part-1.csv": batch}, "--scheduler", "local").file
+    expected = check(FALSE[task], reference=HONEST[task][:OLD], task=task).estimated_fdr
+    assert (found["verdict"], found["estimated_fdr"]) == ("fail", pytest.approx(expected, abs=0.01))
+
+
+@TASKS
+def test_targets_may_be_in_another_file(guard, tmp_path, task):
+    rows = HONEST[task].rename_axis("id").reset_index()
+    (tmp_path / "x.csv").write_text(as_csv(rows.drop(columns="label")))
+    (tmp_path / "y.csv").write_text(as_csv(rows[["id", "label"]][::-1]))
+    found = guard("check", "x.csv", "--labels", "y.csv", "--task", task, "--format", "json").file
+    assert (found["verdict"], found["judged_rows"]) == ("pass", len(rows))
+    assert found["detectable_fdr"] < 0.3
+
+
+def test_a_pretrained_encoder_judges_tags_in_words_that_are_new(models):
+    old = {"pet": ["dog", "cat", "puppy", "rabbit"], "food": ["bread", "soup", "rice", "cheese"]}
+    new = {"pet": ["kitten", "hamster"], "food": ["pasta", "salad"]}
+    frames = "I saw the {}", "where is my {}", "she likes that {}", "{} again today", "what a nice {}"
+
+    def rows(words):
+        cells = [(word, tag) for tag in words for word in words[tag]]
+        cells += [(f"{a} and {b}", "food|pet") for a, b in zip(*words.values(), strict=True)]
+        return pd.DataFrame(
+            [(it.format(word), tag) for it in frames for word, tag in cells], columns=["text", "label"]
+        )
+
+    trusted, batch = rows(old), rows(new)
+    batch.loc[0, "label"] = "food"
+    both = pd.concat([trusted, batch], ignore_index=True)
+    report = check(both, reference=trusted, task="multilabel", encoder=models(MINILM))
+    assert report.suspects.row.iloc[0] == len(trusted)
