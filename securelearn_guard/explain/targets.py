@@ -41,8 +41,8 @@ class Expected(NamedTuple):
 
 def _expected_number(model: NumberModel, row: Rows) -> Expected:
     forecast = forecast_of(model, row)
-    quantiles = [model.quantile(forecast, z) for z in (0, *model.error_quantiles([0.05, 0.95]))]
-    return Expected(*model.nearest_known(np.concatenate(quantiles)).tolist())
+    quantiles = np.r_[model.quantile(forecast, 0), model.honest_quantiles(forecast, [0.05, 0.95])]
+    return Expected(*model.nearest_known(quantiles).tolist())
 
 
 def _tag_chances(model: TagModel, row: Rows) -> dict[str, float]:

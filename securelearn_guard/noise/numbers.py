@@ -41,6 +41,8 @@ from securelearn_guard.phrases import number
 STEPS = np.linspace(-2.6, 2.6, 209)  # normal scores near which the targets are cut into intervals
 TAIL_STEPS, TAIL_GROWTH = 32, 1.5  # past those, each interval is this many times as wide as the last
 WIDTHS = np.array([1.0, 2.0, 4.0])  # of the normal distributions whose mixture gives the errors their tails
+LEANS = 1 - 1 / WIDTHS  # how far a skew moves each, in its own standard deviations
+SKEW_PENALTY = 30.0  # a skew that follows the location freely could mimic shuffled targets, and hide them
 WILD = 0.05  # of the shuffled targets, the share that is expected anywhere, however far from the honest ones
 GROUPS = 8  # of equal size, by which columns are weighed and a batch's choice of targets is described
 EXTREME = 0.15  # the share of the targets, at either end, to which a backdoor would tie its mark
@@ -122,6 +124,7 @@ class LocationScale:
     """Stacks the base learners into a location, and signs of doubt into a scale."""
 
     location: Floats
+    skew: Floats  # how far the wider distributions lie to one side, from the same columns as the location
     log_scale: Floats
     tails: Floats  # the share of each of `WIDTHS`
     noise_rate: float  # of shuffled targets
@@ -129,30 +132,33 @@ class LocationScale:
     @classmethod
     def fit(cls, centres: Floats, doubts: Floats, ends: Floats, false: Floats) -> Self:
         """By maximum likelihood. `ends` are the scores around each target; `false` is its chance if so."""
-        cuts = np.cumsum([centres.shape[1], doubts.shape[1], len(WIDTHS)])
+        cuts = np.cumsum([centres.shape[1], centres.shape[1], doubts.shape[1], len(WIDTHS)])
         middles = ends.clip(-3, 3).mean(0)
         blend = np.linalg.solve(centres.T @ centres + np.eye(cuts[0]), centres.T @ middles)
         spread = np.log(np.median(np.abs(middles - centres @ blend)) + 0.01)
-        prior = np.r_[blend, np.zeros(doubts.shape[1] - 1), spread, 0, -2, -5, -4]
+        prior = np.r_[blend, np.zeros(len(blend) + doubts.shape[1] - 1), spread, 0, -2, -5, -4]
 
         def objective(theta: Floats) -> tuple[float, Floats, Floats]:
-            location, log_scale, tails, odds = np.split(theta, cuts)
+            location, skew, log_scale, tails, odds = np.split(theta, cuts)
             scale, shares, rate = _scale(doubts @ log_scale), softmax(tails), expit(odds)
-            z = (ends - centres @ location)[:, None] / (scale * WIDTHS[:, None])
+            unskewed = (ends - centres @ location)[:, None] / (scale * WIDTHS[:, None])
+            z = unskewed - LEANS[:, None] * (centres @ skew)
             masses, densities = _normal_mass(z), np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
             honest = shares @ masses
             total = (1 - rate) * honest + rate * false
             gradients = [
                 centres * ((shares / WIDTHS) @ (densities[0] - densities[1]) / scale)[:, None],
-                doubts * (shares @ (densities[0] * z[0] - densities[1] * z[1]))[:, None],
+                centres * ((shares * LEANS) @ (densities[0] - densities[1]))[:, None],
+                doubts * (shares @ (densities[0] * unskewed[0] - densities[1] * unskewed[1]))[:, None],
                 shares * (masses - honest).T,
                 rate * (false - honest)[:, None],
             ]
             return from_scores(np.log(total), np.hstack(gradients) * ((1 - rate) / total)[:, None])
 
-        penalties = np.r_[np.full(cuts[1], 10.0), np.full(len(WIDTHS) + 1, 0.5)]
-        location, log_scale, tails, odds = np.split(maximize(objective, prior, penalties), cuts)
-        return cls(location, log_scale, softmax(tails), float(expit(odds[0])))
+        penalties = np.r_[np.full(cuts[2], 10.0), np.full(len(WIDTHS) + 1, 0.5)]
+        penalties[cuts[0] : cuts[1] - 1] = SKEW_PENALTY
+        location, skew, log_scale, tails, odds = np.split(maximize(objective, prior, penalties), cuts)
+        return cls(location, skew, log_scale, softmax(tails), float(expit(odds[0])))
 
 
 def _scale(logs: Floats) -> Floats:
@@ -161,7 +167,7 @@ def _scale(logs: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class NumberModel:
-    """A `TargetModel` for numbers. A forecast's parameters are the location and the scale."""
+    """A `TargetModel` for numbers. A forecast's parameters are the location, the scale and the skew."""
 
     values: Floats  # of each class of the change, ascending
     scores: NormalScores
@@ -179,7 +185,7 @@ class NumberModel:
         trainer = RegressorTrainer(
             training, (ndtr(centres) * GROUPS).astype(int), pretrained, with_trees=True
         )
-        some, unfitted = np.s_[:MAX_FITTED_ROWS], LocationScale(given[:0], given[:0], given[:0], 0)
+        some, unfitted = np.s_[:MAX_FITTED_ROWS], LocationScale(given[:0], given[:0], given[:0], given[:0], 0)
 
         def fit(weights: Floats) -> NumberModel:
             model = cls(values, scores, (low, high), trainer.fit(targets, weights), unfitted)
@@ -247,23 +253,28 @@ class NumberModel:
 
     def forecast(self, rows: Rows, estimates: Estimates) -> Forecast:
         centres, doubts = self._columns(estimates)
-        parameters = [centres @ self.stacker.location, _scale(doubts @ self.stacker.log_scale)]
+        parameters = [
+            centres @ self.stacker.location,
+            _scale(doubts @ self.stacker.log_scale),
+            centres @ self.stacker.skew,
+        ]
         return Forecast(np.column_stack(parameters), rows.row_hashes, estimates)
 
     def mass(self, parameters: Floats, ends: Floats) -> Floats:
         """The probability that each row's target lies between its two ends."""
         z = (self.scores(ends) - parameters[:, 0])[:, None] / (parameters[:, 1] * WIDTHS[:, None])
-        return self.stacker.tails @ _normal_mass(z)
+        return self.stacker.tails @ _normal_mass(z - LEANS[:, None] * parameters[:, 2])
 
     def quantile(self, forecast: Forecast, z: float) -> Floats:
         """The target that lies `z` standard deviations from each row's expected one."""
         spread = self._width * forecast.parameters[:, 1]
         return self.scores.inverse(forecast.parameters[:, 0] + z * spread).clip(*self._known[[0, -1]])
 
-    def error_quantiles(self, shares: list[float]) -> Floats:
-        """The `z` below which each share of the honest targets lies."""
-        z = np.linspace(-10, 10, 401)
-        return np.interp(shares, self.stacker.tails @ ndtr(z * self._width / WIDTHS[:, None]), z)
+    def honest_quantiles(self, forecast: Forecast, shares: list[float]) -> Floats:
+        """For one row, the targets below which these shares of its honest ones lie."""
+        edges = self.scores.edges
+        below = self.mass(forecast.parameters, np.array([np.full(len(edges), -np.inf), edges]))
+        return np.interp(shares, below, edges)
 
     @property
     def _width(self) -> float:
@@ -422,7 +433,7 @@ class NumberFaults:
         return ratio if np.log(self._group_proba(parameters) @ ratio).sum() > SELECTION_ODDS else None
 
     def _honest(self, parameters: Floats, given: Floats) -> Floats:
-        moved = parameters + np.array([self.drift, self.widening - 1]) * parameters[:, 1:]
+        moved = parameters + np.array([self.drift, self.widening - 1, 0]) * parameters[:, 1:2]
         true = self.model.mass(moved, self.model.scores.ends(given))
         if self.prior_ratio is not None:
             true *= self._chosen(given) / (self._group_proba(moved) @ self.prior_ratio)
