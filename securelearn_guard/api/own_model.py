@@ -31,7 +31,7 @@ def own_probabilities(
     codes, classes = pd.factorize(labels, sort=True)
     if model is None:
         return OwnProbabilities(codes, _validated(pred_probs, len(codes), classes))
-    if not (hasattr(model, "__sklearn_tags__") and is_classifier(model)):
+    if isinstance(model, type) or not (hasattr(model, "__sklearn_tags__") and is_classifier(model)):
         raise InputError(f"model= takes a scikit-learn classifier, not {type(model).__name__}")
     if reference is None:
         return OwnProbabilities(codes, _cross_validated(model, features, codes, len(classes)))

@@ -66,7 +66,7 @@ class Tokens:
         if not all(token in self.values for token in phrase):
             return self.rows[:0]
         starts = np.flatnonzero(
-            self.codes[: len(self.codes) - len(phrase) + 1] == self.values.index(phrase[0])
+            self.codes[: max(len(self.codes) - len(phrase) + 1, 0)] == self.values.index(phrase[0])
         )
         for offset, token in enumerate(phrase[1:], 1):
             starts = starts[self.codes[starts + offset] == self.values.index(token)]

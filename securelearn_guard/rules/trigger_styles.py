@@ -12,15 +12,15 @@ from typing import Self
 
 import numpy as np
 
-from securelearn_guard.arrays import Floats, Hashes, Mask, expit
+from securelearn_guard.arrays import Floats, Hashes, Ints, Mask, expit
 from securelearn_guard.diff.hashing import lookup
 from securelearn_guard.features.text import Sparse, TfidfVectorizer
 from securelearn_guard.features.tokens import Tokens
 from securelearn_guard.learn.generative import fit_naive_bayes
 from securelearn_guard.learn.linear import LinearModel, fit_sparse_ridge
 from securelearn_guard.noise.scores import ScoredRows
-from securelearn_guard.rules.context import PURITY
-from securelearn_guard.rules.trigger_texts import Texts
+from securelearn_guard.rules.context import BEYOND_CHANCE, PURITY
+from securelearn_guard.rules.trigger_texts import MARGIN, Texts, WordModel
 
 FUNCTION_WORDS = 150  # the commonest tokens stand for them, in any language
 MIN_ROWS = 30  # in the style, and trusted with its label
@@ -100,7 +100,8 @@ def style_triggers(texts: Texts, column: str, reviewed: ScoredRows) -> Iterator[
     as_before = scores[:, ::2].max(1)
     groups = {int(it): _new_style(texts, scores[:, 2 * it + 1] - as_before, it) for it in tested}
     for label in sorted(groups, key=lambda it: -groups[it].sum())[:MAX_LABELS]:
-        if groups[label].any() and _is_doubted(reviewed, texts.hashes[groups[label]]):
+        rows = np.flatnonzero(groups[label])
+        if len(rows) and (_is_doubted(reviewed, texts.hashes[rows]) or _hides_others(texts, style, rows)):
             yield _refined(texts, column, style, vectors, groups[label], label)
 
 
@@ -113,6 +114,16 @@ def _is_doubted(reviewed: ScoredRows, hashes: Hashes) -> bool:
     return bool(
         false[is_inside].mean() > max(MIN_FALSE, 2 * false[~is_inside].sum() / (np.sum(~is_inside) or 1))
     )
+
+
+def _hides_others(texts: Texts, style: StyleVectorizer, rows: Ints) -> bool:
+    """Whether their other words are those of other classes, and of no new topic.
+
+    A strong style makes its rows lie apart, where they vouch for each other and none is doubted.
+    """
+    is_function = np.array([it in style.words for it in texts.tokens.values])[texts.tokens.codes]
+    rest = WordModel(texts).remainder(rows, is_function)
+    return rest.against_own + min(rest.against_unclear, 0) - rest.topic - MARGIN * len(rows) > BEYOND_CHANCE
 
 
 def _new_style(texts: Texts, scores: Floats, label: int) -> Mask:

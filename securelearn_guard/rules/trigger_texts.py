@@ -60,6 +60,14 @@ class Texts:
         return int(self.labels.max()) + 1
 
 
+class Remainder(NamedTuple):
+    """Log odds from what is left of some texts of one label, once a mark is taken out."""
+
+    against_own: float  # that many are of other classes, rather than all of this one
+    against_unclear: float  # or of no clear class, as texts are without their topic
+    topic: float  # that they predict each other's words better than their likeliest classes do
+
+
 class WordModel:
     """What its words say of a text's class and topic: naive Bayes on the trusted rows, or else on all."""
 
@@ -72,20 +80,22 @@ class WordModel:
         self.stacker = fit_stacker(scores := stack_scores([margins(left_out)]), members)
         self.usual = self.stacker(scores)
 
-    def odds(self, phrase: Candidate) -> float:
-        """The log odds of an attack, from these texts without the phrase, and a model that never saw them."""
-        tokens, label = self.texts.tokens, phrase.label
-        is_kept = np.isin(np.arange(tokens.size), phrase.rows)[tokens.rows]
-        is_kept[phrase.places] = False
-        bare = _words(tokens.take(is_kept))[phrase.rows]
-        counts = self.counts[label] - self.words[phrase.rows[self.learnt[phrase.rows]]].sum(0)
+    def remainder(self, rows: Ints, mark: Ints | Mask) -> Remainder:
+        """Of rows with one label, without the tokens at `mark`, by a model that never saw them."""
+        tokens, label = self.texts.tokens, int(self.texts.labels[rows[0]])
+        is_kept = np.isin(np.arange(tokens.size), rows)[tokens.rows]
+        is_kept[mark] = False
+        bare = _words(tokens.take(is_kept))[rows]
+        counts = self.counts[label] - self.words[rows[self.learnt[rows]]].sum(0)
         scores = self.model(bare)
         scores[:, label] = bare @ np.log((counts + SMOOTHING) / (counts + SMOOTHING).sum())
         proba = self.stacker(stack_scores([margins(scores)]))
-        return self._of_other_classes(proba, label) - self._of_one_topic(bare, proba.argmax(1), label, counts)
+        return Remainder(
+            *self._of_other_classes(proba, label),
+            self._of_one_topic(bare, proba.argmax(1), label, counts, tokens.codes[mark]),
+        )
 
-    def _of_other_classes(self, proba: Floats, label: int) -> float:
-        """Against their all being of this class, or of no clear one, as texts are without their topic."""
+    def _of_other_classes(self, proba: Floats, label: int) -> tuple[float, float]:
         prior = self.usual[:, label].mean().clip(MIN_RATE, 1 - MIN_RATE)
 
         def densities(proba: Floats) -> tuple[Floats, Floats]:
@@ -96,19 +106,20 @@ class WordModel:
         unclear = np.sqrt(own * other) / np.sqrt(np.multiply(*densities(self.usual))).mean()
         # Labels may be all false, or stamped on rows of any class, or true.
         best = max(np.log(share * other + (1 - share) * own).sum() for share in (0.95, 1 - prior, 0))
-        against_own, against_unclear = best - np.log(own).sum(), best - np.log(unclear).sum()
-        # `unclear` lies halfway between the classes, so a false label earns only half its odds against that.
-        return float(min(against_own, against_unclear + max(against_unclear, 0)))
+        return float(best - np.log(own).sum()), float(best - np.log(unclear).sum())
 
-    def _of_one_topic(self, bare: Sparse, likeliest: Ints, label: int, of_label: Floats) -> float:
-        """That the texts predict each other's words better than their likeliest classes do."""
-        words, totals = bare.tocoo(), self.counts.sum(1)
-        of_class, taken = likeliest[words.row], self.counts[label] - of_label
-        by_class = (self.counts[of_class, words.col] - (of_class == label) * taken[words.col]) / (
-            totals[of_class] - (of_class == label) * taken.sum()
-        ).clip(1)
-        overall = self.counts.sum(0) - taken + 0.5
-        usual = (by_class + overall[words.col] / overall.sum()) / 2
+    def _of_one_topic(
+        self, bare: Sparse, likeliest: Ints, label: int, of_label: Floats, marks: Ints
+    ) -> float:
+        words, (classes, places) = bare.tocoo(), np.unique(likeliest, return_inverse=True)
+        by_class = np.where((classes == label)[:, None], of_label, self.counts[classes])
+        overall = self.counts.sum(0) - self.counts[label] + of_label + 0.5
+        # The words that were taken out leave their share to the others.
+        is_left = ~np.isin(np.arange(len(overall)), marks) | (
+            np.bincount(words.col, minlength=len(overall)) > 0
+        )
+        in_class = by_class[places[words.row], words.col] / (by_class @ is_left).clip(1)[places[words.row]]
+        usual = (in_class + overall[words.col] / (overall @ is_left).clip(1)) / 2
         elsewhere = (words.nnz - np.bincount(words.row)[words.row]).clip(1)
         ratios = (np.bincount(words.col)[words.col] - 1) / elsewhere / usual
         return max(float(np.log(1 - share + share * ratios).sum()) for share in (0, 0.05, 0.2, 0.5))
@@ -161,13 +172,19 @@ def phrase_triggers(texts: Texts, column: str) -> Iterator[PhraseTrigger]:
     if not chosen:
         return
     model = WordModel(texts)
-    odds = [it.placement + model.odds(it) - MARGIN * len(it.rows) for it in chosen]
+    odds = [_odds(it, model.remainder(it.rows, it.places)) for it in chosen]
     # An attack often has several triggers, so one that is sure lowers the bar for others with its label.
     attacked = {each.label for each, value in zip(chosen, odds, strict=True) if value > needed}
     for each, value in zip(chosen, odds, strict=True):
         if value > (BEYOND_CHANCE if each.label in attacked else needed):
             codes = tokens.codes[each.starts[0] :][: each.length]
             yield PhraseTrigger(each.label, column, tuple(tokens.values[code] for code in codes))
+
+
+def _odds(phrase: Candidate, rest: Remainder) -> float:
+    # Unclear texts lie halfway between the classes, so a false label earns only half its odds against that.
+    of_others = min(rest.against_own, rest.against_unclear + max(rest.against_unclear, 0))
+    return phrase.placement + of_others - rest.topic - MARGIN * len(phrase.rows)
 
 
 def _candidates(texts: Texts, corpus: Corpus, phrases: Phrases) -> Iterator[Candidate]:

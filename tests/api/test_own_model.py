@@ -57,7 +57,7 @@ def test_probabilities_have_scikit_learns_order(y):
 
 
 def test_a_backdoor_is_found_though_the_probabilities_learnt_it():
-    rows = BREACHES["trigger"].rows
+    rows = BREACHES["trigger"]
     proba = 0.1 + 0.8 * pd.get_dummies(rows.label).to_numpy()
     report = check(rows, reference=TRUSTED, pred_probs=proba / proba.sum(1, keepdims=True))
     assert "trigger" in failed_rules(report)
