@@ -358,7 +358,7 @@ def _score_shard(
     scorer: LabelScorer, patterns: Sequence[Pattern], edited: Ints, replaced: Ints, shard: Shard, rows: Ints
 ) -> list[Scored]:
     """`edited` are the rows whose label the change replaced, ascending, and `replaced` those labels."""
-    table, old_labels = shard.values(), np.append(replaced, -1)[lookup(edited, rows + shard.start)]
+    table, old_labels = shard.values(), np.append(replaced, np.int64(-1))[lookup(edited, rows + shard.start)]
 
     def score(part: slice) -> Scored:
         scored = scorer.score(shard.rows(table, rows[part]), old_labels[part])

@@ -60,7 +60,7 @@ class Vocabulary:
     def decorations(self) -> list[Ints]:
         """How many capitals, and how many symbols, each string has."""
         counts = (pc.count_substring_regex(self._strings, it) for it in (r"\p{Lu}", r"[^\pL\pN\pM\pZ\s]"))
-        return [np.append(to_numpy(each), 0) for each in counts]
+        return [np.append(to_numpy(each), np.int64(0)) for each in counts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -392,7 +392,7 @@ def translate(pair: ColumnPair, rows: Ints, origins: Ints) -> Floats:
 
 
 def _nearest(options: Floats, values: Floats) -> Floats:
-    options = np.append(np.unique(options[np.isfinite(options)]), np.nan)
+    options = np.append(np.unique(options[np.isfinite(options)]), np.float64(np.nan))
     places = np.searchsorted(options[:-2] / 2 + options[1:-1] / 2, values)
     return np.where(np.isnan(values), np.nan, options[places])
 
