@@ -59,7 +59,8 @@ class BoostedTrees:
             mean = float(logit(np.array(mean))) / 4
         learnt = counted = is_learnt * weights.astype(np.float32)
         fitted = np.full(is_learnt.shape, mean, np.float32)
-        importances, trees = np.zeros(width), []
+        importances = np.zeros(width)
+        trees: list[tuple[list[TreeLevel], Floats]] = []
         for _ in range(rounds):
             residuals = target - (expit(4 * fitted) if is_binary else fitted)
             if is_binary:  # a Newton step, in quarters of log odds, which are about on the scale of a share
@@ -68,7 +69,7 @@ class BoostedTrees:
             rows = rng.choice(count, min(SPLIT_ROWS, count * 2 // 3), replace=False)
             # Columns that have been of use are offered more often, which matters in a wide table.
             odds = np.sqrt(importances + importances.mean() / 10 + 1e-9)
-            offered: Ints = rng.choice(width, min(SPLIT_COLUMNS, width), False, odds / odds.sum())
+            offered = rng.choice(len(edges), min(SPLIT_COLUMNS, len(edges)), False, odds / odds.sum())
             levels, gains = _grow(codes[np.ix_(rows, offered)].T, residuals[:, rows], learnt[:, rows], rng)
             levels = [TreeLevel(offered[columns], cuts) for columns, cuts in levels]
             importances[offered] += gains
