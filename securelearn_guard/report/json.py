@@ -102,7 +102,8 @@ def _value(value: object) -> float | str | None:
     return None if value is None else str(value)
 
 
-def _flag(flag: Flag, finding: int) -> dict[str, Any]:
+def row_fields(flag: Flag) -> dict[str, Any]:
+    """The fields that say which row is flagged."""
     place = flag.place
     return {
         "id": flag.id,
@@ -111,6 +112,11 @@ def _flag(flag: Flag, finding: int) -> dict[str, Any]:
         "row": place.row,
         "line": place.line,
         "key": place.key,
+    }
+
+
+def _flag(flag: Flag, finding: int) -> dict[str, Any]:
+    return row_fields(flag) | {
         "rule": flag.rule,
         "finding": finding,
         "label": flag.label,

@@ -10,6 +10,7 @@ from securelearn_guard.formats.sheet import DROP, SAMPLE, VERIFIED, Draw
 from securelearn_guard.phrases import counted, quoted, shorten
 from securelearn_guard.report import wording
 from securelearn_guard.report.escape import Lines, spreadsheet, spreadsheet_label
+from securelearn_guard.report.json import row_fields
 from securelearn_guard.result import FileResult, Flag
 
 Cells = Mapping[str, Sequence[str]]  # a column -> its cell in each row
@@ -84,14 +85,7 @@ def _entries(suspects: Sequence[Flag], draws: Sequence[Draw]) -> list[dict[str, 
 
 
 def _entry(flag: Flag) -> dict[str, Any]:
-    place = flag.place
-    return {
-        "id": flag.id,
-        "path": place.path,
-        "array": place.array,
-        "row": place.row,
-        "line": place.line,
-        "key": place.key,
+    return row_fields(flag) | {
         "rule": flag.rule or None,
         "label": flag.label,
         "suggested_label": flag.suggested_label,
