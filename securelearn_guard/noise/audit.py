@@ -131,11 +131,17 @@ def _fit_uniform(
         # No better than the class prior, by Akaike's criterion, so no label can be doubted.
         return replace(clean, weights=0 * clean.weights, biases=np.log(given.mean(0).clip(1e-6)))
 
-    best = noisy if clean.loss - noisy.loss > MIN_GAIN_BY_ROWS / len(labels) else clean
+    needed = MIN_GAIN_BY_ROWS / len(labels) + TIE * _leaves_one_class(noisy(loss.scores), noisy.noise_rate)
+    best = noisy if clean.loss - noisy.loss > needed else clean
     # Where all rows are equally clear, soft probabilities explain flips as well as noise does. But then
     # nothing in the features shows any overlap, so the tie goes to noise.
     sharp = _sharpened(likeliest, loss)
     return sharp if sharp and sharp.loss < best.loss + TIE and sharp.noise_rate > best.noise_rate else best
+
+
+def _leaves_one_class(proba: Floats, rate: float) -> bool:
+    """Whether the smaller classes would be mostly noise. The features may then simply not show them."""
+    return bool(rate >= (1 - proba.mean(0).max()) / 2)
 
 
 def _sharpened(stacker: SoftmaxStacker, loss: StackerLoss) -> SoftmaxStacker | None:
@@ -144,8 +150,7 @@ def _sharpened(stacker: SoftmaxStacker, loss: StackerLoss) -> SoftmaxStacker | N
     proba = stacker(loss.scores)
     honest, false = (proba * loss.if_kept.T).sum(1), (proba * loss.if_flipped.T).sum(1)
     rate = best_rate(honest, false)
-    # If all but one class would be noise, the features may simply not show the others.
-    if proba.max(1).mean() <= SEPARABLE or rate >= (1 - proba.mean(0).max()) / 2:
+    if proba.max(1).mean() <= SEPARABLE or _leaves_one_class(proba, rate):
         return None
     return replace(stacker, noise_rate=rate, loss=-float(np.log(honest + rate * (false - honest)).sum()))
 

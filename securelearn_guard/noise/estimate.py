@@ -67,8 +67,15 @@ def estimate_false_labels(
 
     training_rows = _training_rows(calibrated or targets, float(weights.sum()))
     rates, p_mislabelled = {}, np.zeros(len(labels), np.float32)
+    evidence, learnt = weights, training_rows
+    if calibrated and not calibrated.has_trusted_rows and training_rows < np.inf:
+        # Rows with the same features share the model's one mistake, so together they count as one.
+        _, points, sizes = np.unique(
+            change.row_hashes[change.reviewed], return_inverse=True, return_counts=True
+        )
+        evidence, learnt = weights / sizes[points], np.inf
     for kind, rows in kinds.items():
-        rates[kind], p_mislabelled[rows] = estimate(scores.odds(rows), weights[rows], training_rows, True)
+        rates[kind], p_mislabelled[rows] = estimate(scores.odds(rows), evidence[rows], learnt, True)
     if accepted.any():
         # Flags go by the rate with the accepted rows in, or accepting some would clear others unseen.
         unaccepted = estimate_false_labels(scorer, scores, change, np.zeros_like(accepted), policy)
