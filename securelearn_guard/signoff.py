@@ -16,7 +16,8 @@ import numpy as np
 from securelearn_guard.arrays import Array
 from securelearn_guard.config.accepted import CHANGE
 from securelearn_guard.diff.hashing import canonical
-from securelearn_guard.diff.shards import File, open_files, open_trusted
+from securelearn_guard.diff.shard_files import File
+from securelearn_guard.diff.shards import open_files, open_trusted
 from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.formats.table import DictColumn, Table
 from securelearn_guard.result import Notice

@@ -14,9 +14,9 @@ from securelearn_guard.arrays import Hashes, Ints
 from securelearn_guard.diff.change import Change, Rows, Schema
 from securelearn_guard.diff.classes import keeps_order
 from securelearn_guard.diff.matching import Match, match
+from securelearn_guard.diff.shard_files import File
 from securelearn_guard.diff.shards import (
     AlignedVersion,
-    File,
     Version,
     VersionIndex,
     index_version,

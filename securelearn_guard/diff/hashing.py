@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from securelearn_guard.arrays import Array, Hashes, Ints
+from securelearn_guard.arrays import Array, Hashes, Ints, Mask
 from securelearn_guard.formats.table import DictColumn, Features, SparseRows
 
 # Hashing. Accepted rows are stored with these hashes, so they must not change.
@@ -27,6 +27,19 @@ def lookup(ordered: Array, wanted: Array) -> Ints:
         return np.full(len(wanted), -1)
     places = np.searchsorted(ordered, wanted).clip(max=len(ordered) - 1)
     return np.where(ordered[places] == wanted, places, -1)
+
+
+def sift(hashes: Hashes, wanted: Hashes) -> Ints:
+    """The positions of all the hashes that are wanted, and of a few others, in one pass with no sort."""
+    size = min(256 << len(wanted).bit_length(), 1 << 22)
+    is_wanted = np.zeros(size, bool)
+    is_wanted[wanted.view(np.int64) & (size - 1)] = True
+    return np.flatnonzero(is_wanted[hashes.view(np.int64) & (size - 1)])
+
+
+def are_among(wanted: Hashes, hashes: Hashes) -> Mask:
+    """`np.isin`, but many times quicker for a few hashes among millions."""
+    return lookup(np.sort(hashes[sift(hashes, wanted)]), wanted) >= 0
 
 
 def occurrences(ordered: Array, wanted: Array) -> Ints:

@@ -6,7 +6,6 @@ have rows left, `RewriteMatcher` follows them through whatever was done to the c
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
@@ -33,10 +32,10 @@ from securelearn_guard.diff.rewrites import (
     translate,
     with_imputed,
 )
+from securelearn_guard.diff.shard_files import File, secret_salt
 from securelearn_guard.diff.shards import (
     KEY,
     AlignedVersion,
-    File,
     RowIdentities,
     VersionIndex,
     index_version,
@@ -74,7 +73,7 @@ class Match:
 
 def match(current: list[File], trusted: list[File], alignment: Alignment, run: Runner) -> Match:
     """Pair the rows. If that shows classes to have been renamed, pair them again under the new names."""
-    salt = secrets.randbits(64)
+    salt = secret_salt([*current, *trusted])
     index = index_version(current, alignment.current, run, salt)
     trusted_index = index_version(trusted, alignment.trusted, run, salt, index)
 

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import os
-import pickle
-import tempfile
-import weakref
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -21,6 +17,13 @@ from securelearn_guard.config.settings import Settings, Task
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.diff.classes import encode_labels
 from securelearn_guard.diff.hashing import combine, fingerprint, hash_columns
+from securelearn_guard.diff.shard_files import (
+    File,
+    SpillFile,
+    changed_meanwhile,
+    find_digests,
+    values_of,
+)
 from securelearn_guard.diff.view import View, compact, concat_strings, decode, empty_columns, stack, used
 from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.formats.images import ImageRows
@@ -30,57 +33,6 @@ from securelearn_guard.result import Place
 from securelearn_guard.runner import Outcome, Runner
 from securelearn_guard.sources.job import Source
 from securelearn_guard.threads import in_chunks
-
-
-class SpillFile:
-    """Tables in a temporary file, which has no name and goes with the process."""
-
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-
-    def put(self, table: Table) -> int | None:
-        """Where the table now is; None if the disk is full, which only means parsing it again."""
-        place = self._file.seek(0, os.SEEK_END)
-        with suppress(OSError), open(self._file.fileno(), "wb", closefd=False) as file:
-            pickle.dump(table, file, protocol=5)
-            file.flush()
-            return place
-        self._file.truncate(place)
-        return None
-
-    def get(self, place: int) -> Table:
-        self._file.seek(place)
-        with open(self._file.fileno(), "rb", closefd=False) as file:
-            return pickle.load(file)
-
-
-@dataclass(eq=False)
-class File:
-    """One file of a version, which is parsed once and then kept in memory or in a `SpillFile`."""
-
-    source: Source
-    settings: Settings
-    like: Reading | None
-    spill: SpillFile | None = None
-    place: int | None = None
-    kept: Table | None = None
-
-    def whole(self) -> Table:
-        """With the bytes and layout that it takes to write the file again."""
-        return read_table(self.source, self.settings, self.like) if self.kept is None else self.kept
-
-    def table(self) -> Table:
-        if self.spill is None:
-            return self.whole()
-        if self.place is not None:
-            return self.spill.get(self.place)
-        table = _values(self.whole())
-        self.place = self.spill.put(table)
-        return table
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(File(self.source, self.settings, self.like))
 
 
 def task_of(files: Sequence[File]) -> Task:
@@ -123,7 +75,7 @@ def open_trusted(sources: tuple[Source, ...], settings: Settings) -> list[File]:
         aside = (*settings.ignore, *settings.key)
         files = open_files(sources, replace(settings, key=(), holdout=False, ignore=aside))
     if files[0].kept is not None:
-        files[0].kept = _values(files[0].kept)
+        files[0].kept = values_of(files[0].kept)
     return files
 
 
@@ -136,17 +88,9 @@ def share_unchanged(trusted: list[File], current: list[File], run: Runner) -> li
     paths = {file.source.path: file for file in current}
     twins = [(file, paths[file.source.path]) for file in trusted if file.source.path in paths]
     twins = [(old, new) for old, new in twins if old.source.partitions == new.source.partitions]
-    equal = run(_same_bytes, [(old.source, new.source) for old, new in twins])
-    shared = dict(twin for twin, same in zip(twins, equal, strict=True) if same)
+    find_digests([file for twin in twins for file in twin], run)
+    shared = {old: new for old, new in twins if old.digest == new.digest}
     return [shared.get(file, file) for file in trusted]
-
-
-def _values(table: Table) -> Table:
-    return replace(table, content=b"", layout=None)
-
-
-def _same_bytes(pair: tuple[Source, Source]) -> bool:
-    return pair[0].load() == pair[1].load()
 
 
 KEY = ""  # stands for the policy's `key` columns among the IDs
@@ -250,7 +194,7 @@ class Shard:
 
     def _unchanged(self, table: Table) -> Table:
         if len(table) != len(self.labels):
-            raise InputError(f"{table.path} changed while it was being checked; run the command again")
+            raise changed_meanwhile(table)
         return table
 
 
@@ -316,7 +260,7 @@ def _rows(shard: Shard, rows: Ints) -> Rows:
 
 
 def _row_hashes(view: View, file: File) -> Hashes:
-    return fingerprint_in(view, file.table().features)
+    return file.derived(lambda table: fingerprint_in(view, table.features), (view,))
 
 
 def _places(shard: Shard, rows: Ints) -> list[Place]:
@@ -409,7 +353,7 @@ class VersionIndex:
             starts=np.cumsum([0, *map(len, labels)]),
             labels=np.concatenate([np.empty(0, np.int32), *labels]),
             row_hashes=self.row_hashes,
-            run=run,
+            run=run if len(self.files) > 1 else map,  # an only file is in this process's memory
             sources=self.sources,
         )
 
@@ -432,6 +376,7 @@ def index_version(
     )
     work = partial(_summarize, view, View.of(files[0].table()), files[0].source.path, salt)
     unread = [file for file in files if file not in indexed]
+    find_digests([file for file in unread if file.is_cacheable], run)
     # The first file is already parsed here, so a cluster would only read it again.
     shards = [*map(work, unread[:1]), *run(work, unread[1:])]
     indexed |= {file: (view, shard) for file, shard in zip(unread, shards, strict=True) if shard}
@@ -440,18 +385,25 @@ def index_version(
 
 
 def _summarize(view: View, expected: View, first: str, salt: int | None, file: File) -> ShardIndex | None:
+    def require_columns(found: View) -> None:
+        if found != expected:
+            odd = sorted(set(found.names) ^ set(expected.names))
+            cause = f'only one has "{odd[0]}"' if odd else "their kinds or shapes differ"
+            raise InputError(
+                f"{file.source.path} and {first} are shards of one data set, so they need the same columns, "
+                f"but {cause}. List the column under `ignore` in the policy, or make them separate data sets"
+            )
+
+    def index(table: Table) -> ShardIndex:
+        require_columns(View.of(table))
+        return summarize(table, view, file.settings, salt)
+
     try:
-        table = file.table()
+        shard = file.derived(index, (view, salt), (ShardIndex, View))
     except NoRowsError:
         return None
-    if (found := View.of(table)) != expected:
-        odd = sorted(set(found.names) ^ set(expected.names))
-        cause = f'only one has "{odd[0]}"' if odd else "their kinds or shapes differ"
-        raise InputError(
-            f"{table.path} and {first} are shards of one data set, so they need the same columns, but "
-            f"{cause}. List the column under `ignore` in the policy, or make them separate data sets"
-        )
-    return summarize(table, view, file.settings, salt)
+    require_columns(shard.columns)
+    return shard
 
 
 @dataclass(frozen=True, eq=False)

@@ -280,6 +280,11 @@ def with_images(table: Table, files: ImageFiles, settings: Settings, like: Readi
     return replace(table, reading=replace(table.reading, notes=(*table.reading.notes, note)))
 
 
+def names_images(table: Table, settings: Settings) -> bool:
+    """Whether the table depends on image files, or would if they were found."""
+    return bool(table.image_column or _path_columns(table, settings, None))
+
+
 def _path_columns(table: Table, settings: Settings, was_read: str | None) -> dict[str, DictColumn]:
     """The columns in which most cells are paths of images, less those that the policy keeps out."""
     strings = {**table.others, **table.features.strings}

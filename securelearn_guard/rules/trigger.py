@@ -14,7 +14,7 @@ import numpy as np
 
 from securelearn_guard.arrays import Array, Floats, Ints, Mask, finite, first_rows, pixel_axes
 from securelearn_guard.diff.change import Rows
-from securelearn_guard.diff.hashing import occurrences
+from securelearn_guard.diff.hashing import are_among, occurrences
 from securelearn_guard.features.numeric import quantiles
 from securelearn_guard.features.tokens import Tokens
 from securelearn_guard.noise.models import MIN_RATE, best_rate
@@ -47,7 +47,7 @@ def fit(context: RuleContext) -> FittedRule:
     reviewed = context.reviewed
     rows = first_rows(reviewed.rows.row_hashes)
     if context.trusted:
-        rows = rows[~np.isin(reviewed.rows.row_hashes[rows], context.change.trusted_row_hashes)]
+        rows = rows[~are_among(reviewed.rows.row_hashes[rows], context.change.trusted_row_hashes)]
     if context.settings.method == "paper" or len(rows) < MIN_PATTERN_ROWS:
         return FittedRule()
     candidates = reviewed.rows.take(rows)

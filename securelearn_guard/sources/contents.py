@@ -58,7 +58,11 @@ class Blob:
     store: ClassVar[Store] = "git"
 
     def __call__(self) -> bytes:
-        return resolve_lfs(self.git, self.git.run("cat-file", "blob", self.name), self.path, self.ref)
+        return resolve_lfs(self.git, self.stored(), self.path, self.ref)
+
+    def stored(self) -> bytes:
+        """Its own bytes, though they be a pointer."""
+        return self.git.run("cat-file", "blob", self.name)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from securelearn_guard.errors import VersionError
 from securelearn_guard.phrases import shorten
 from securelearn_guard.sources.git import Git
 
+MAX_POINTER_BYTES = 1024
 _POINTER = re.compile(rb"version https://\S+\r?\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\r?\nsize (\d+)\s*")
 # A setting that spares a checkout the download would hand the pointer back.
 _LFS = ("-c", "lfs.fetchinclude=", "-c", "lfs.fetchexclude=", "lfs")
@@ -29,7 +30,7 @@ class Pointer(NamedTuple):
 
 def pointer_in(content: bytes) -> Pointer | None:
     """None if the content is no pointer."""
-    found = _POINTER.fullmatch(content) if len(content) <= 1024 else None
+    found = _POINTER.fullmatch(content) if len(content) <= MAX_POINTER_BYTES else None
     return Pointer(found[1].decode(), int(found[2])) if found else None
 
 

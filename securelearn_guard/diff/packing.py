@@ -1,0 +1,96 @@
+"""Tables and their indexes as bytes, for the cache: a JSON header, and then each array as it is in memory.
+
+Unlike a pickle, the bytes can name no code to run: only the dataclasses that the caller lists. Unpacking
+copies no array, so of a file that is mapped into memory only the rows that are used get read.
+"""
+
+import json
+from collections.abc import Buffer, Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+_LENGTH_BYTES = 8
+_ALIGNMENT = 64
+_SEQUENCES = {"tuple": tuple, "list": list, "frozenset": frozenset}
+_STRINGS = (pa.string(), pa.large_string())
+
+
+class UnpackableError(TypeError):
+    """The value holds something else than plain data and the listed dataclasses, such as a sparse matrix."""
+
+
+def pack(value: object, types: Sequence[type]) -> list[Buffer]:
+    """The parts of the bytes, in order. They share the memory of the value's arrays."""
+    parts: list[Buffer] = []
+    end = 0
+
+    def add(content: Buffer) -> list[int]:
+        nonlocal end
+        start, size = end, memoryview(content).nbytes
+        parts.extend([content, bytes(-size % _ALIGNMENT)])
+        end += size + -size % _ALIGNMENT
+        return [start, start + size]
+
+    def encode(it: Any) -> Any:
+        kind = type(it)
+        if it is None or kind in (str, int, float, bool):
+            return it
+        if kind in _SEQUENCES.values():
+            return [kind.__name__, *map(encode, it)]
+        if kind is dict:
+            return ["dict", *(encode(pair) for pair in it.items())]
+        if kind in types:
+            return ["dataclass", kind.__name__, *(encode(getattr(it, each.name)) for each in fields(it))]
+        if kind is bytes:
+            return ["bytes", add(it)]
+        if kind is np.ndarray and it.dtype.kind in "biuf":
+            order: Any = "F" if np.isfortran(it) else "C"  # sums are rounded by it
+            return ["numpy", add(np.ascontiguousarray(it.ravel(order))), it.dtype.str, it.shape, order]
+        if isinstance(it, pa.Array) and it.type in _STRINGS:
+            spans = [None if buffer is None else add(buffer) for buffer in it.buffers()]
+            return ["arrow", spans, _STRINGS.index(it.type), len(it), it.offset]
+        raise UnpackableError(kind)
+
+    header = json.dumps(encode(value)).encode()
+    header += b" " * (-(_LENGTH_BYTES + len(header)) % _ALIGNMENT)
+    return [len(header).to_bytes(_LENGTH_BYTES), header, *parts]
+
+
+def unpack(packed: memoryview, types: Sequence[type]) -> Any:
+    start = _LENGTH_BYTES + int.from_bytes(packed[:_LENGTH_BYTES])
+    body, classes = packed[start:], {kind.__name__: kind for kind in types}
+
+    def decode(it: Any) -> Any:
+        if not isinstance(it, list):
+            return it
+        match it:
+            case ["dict", *pairs]:
+                return dict(map(decode, pairs))
+            case ["dataclass", name, *values]:
+                return classes[name](*map(decode, values))
+            case ["bytes", span]:
+                return bytes(body[slice(*span)])
+            case ["numpy", span, dtype, shape, order]:
+                return np.frombuffer(body[slice(*span)], dtype).reshape(shape, order=order)
+            case ["arrow", spans, kind, length, offset]:
+                buffers = [span and pa.py_buffer(body[slice(*span)]) for span in spans]
+                return pa.Array.from_buffers(_STRINGS[kind], length, buffers, offset=offset)
+        return _SEQUENCES[it[0]](map(decode, it[1:]))
+
+    return decode(json.loads(bytes(packed[_LENGTH_BYTES:start])))
+
+
+def describe(value: object) -> bytes:
+    """Settings and the like, as part of a key. Unlike `repr`, it is the same in every process."""
+
+    def plain(it: Any) -> Any:
+        if isinstance(it, frozenset):
+            return sorted(it)
+        if isinstance(it, Mapping):
+            return dict(it)
+        return [type(it).__name__, *(getattr(it, each.name) for each in fields(it))]
+
+    return json.dumps(value, default=plain).encode()
