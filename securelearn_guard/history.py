@@ -9,6 +9,7 @@ from securelearn_guard.attempt import decisive
 from securelearn_guard.config.policy_file import PathPattern
 from securelearn_guard.errors import GuardError, InputError
 from securelearn_guard.files import is_outside, relative
+from securelearn_guard.recent import sharing
 from securelearn_guard.result import FileResult
 from securelearn_guard.sources.contents import Unavailable
 from securelearn_guard.sources.git import Git
@@ -43,6 +44,7 @@ def all_results(steps: Sequence[CommitResult]) -> list[FileResult]:
     return [result for step in steps for result in (step.alone, step.so_far) if result]
 
 
+@sharing()
 def history(request: Request, since: str | None, progress: Callable[[str], None]) -> list[CommitResult]:
     """A step for each commit, oldest first.
 

@@ -24,7 +24,7 @@ TREES = {
 
 # A part may import only itself and the parts above it, apart from the exceptions below.
 LAYERS = """
-    errors phrases progress threads files cache arrays arrow config result runner sources formats diff
+    errors phrases progress threads files cache recent arrays arrow config result runner sources formats diff
     features learn noise rules verdict review accept explain findings pipeline signoff spot_check attempt
     repair history encoder_trial discover report evaluate github api cli __init__ __main__
 """.split()  # noqa: SIM905

@@ -30,6 +30,7 @@ from securelearn_guard.formats.io import InMemory, read_table
 from securelearn_guard.formats.paths import module_for
 from securelearn_guard.formats.table import DictColumn, Features, Reading, Table
 from securelearn_guard.formats.targets import NumberStyle, TagStyle
+from securelearn_guard.recent import is_sharing, shared
 from securelearn_guard.runner import Runner
 from securelearn_guard.sources.digests import digest_of, remember_blob
 from securelearn_guard.sources.images import ImageFolder
@@ -148,6 +149,23 @@ class File:
     def __getstate__(self) -> dict[str, Any]:
         """A worker takes the table from its own machine's cache, or parses the file."""
         return vars(File(self.source, self.settings, self.like, digest=self.digest))
+
+
+def read_unsharded(source: Source, settings: Settings, like: Reading | None) -> Table:
+    """The table of a data set of one file. In a series of reviews, each version is parsed once."""
+    if not is_sharing() or (like and "images" in like.details):
+        return read_table(source, settings, like)
+
+    def read(like: Reading | None) -> Table:
+        make = partial(read_table, source, settings, like)
+        table = shared("tables", lambda: (source, describe((settings, like))), make)
+        return make() if names_images(table, settings) else table  # a `Source` does not tell images apart
+
+    # The next review will want it as read by itself, which mostly gives the kinds of its parent too.
+    with suppress(InputError):
+        if like and (table := read(None)).reading == like:
+            return table
+    return read(like)
 
 
 def values_of(table: Table) -> Table:

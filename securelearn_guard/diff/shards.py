@@ -22,12 +22,12 @@ from securelearn_guard.diff.shard_files import (
     SpillFile,
     changed_meanwhile,
     find_digests,
+    read_unsharded,
     values_of,
 )
 from securelearn_guard.diff.view import View, compact, concat_strings, decode, empty_columns, stack, used
 from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.formats.images import ImageRows
-from securelearn_guard.formats.io import read_table
 from securelearn_guard.formats.table import DictColumn, Features, Reading, SparseRows, Table
 from securelearn_guard.result import Place
 from securelearn_guard.runner import Outcome, Runner
@@ -42,7 +42,7 @@ def task_of(files: Sequence[File]) -> Task:
 def open_files(sources: tuple[Source, ...], settings: Settings, like: Reading | None = None) -> list[File]:
     """The first file with rows is read at once, and decides how the columns of the others are read."""
     if len(sources) == 1:
-        return [File(sources[0], settings, like, kept=read_table(sources[0], settings, like))]
+        return [File(sources[0], settings, like, kept=read_unsharded(sources[0], settings, like))]
     spill = SpillFile()
     for position, source in enumerate(sources):
         first = File(source, settings, like, spill)

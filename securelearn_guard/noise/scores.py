@@ -10,6 +10,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from securelearn_guard.arrays import SURE, Array, Floats, Ints, Mask, first_rows
+from securelearn_guard.cache import content_key
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.diff.change import Change, Rows, Sample
 from securelearn_guard.diff.view import stack
@@ -28,6 +29,7 @@ from securelearn_guard.noise.duplicates import DuplicateIndex
 from securelearn_guard.noise.edits import EditNoise, are_borderline, net_share
 from securelearn_guard.noise.models import MIN_RATE, LabelLikelihood, LabelOdds, UniformNoise
 from securelearn_guard.noise.rate import HONEST_SLIPS, binomial, estimate
+from securelearn_guard.recent import shared
 
 MIN_NEW_CLASS_ROWS = 10  # a new class starts small, and so few rows cannot vouch for each other
 CAMPAIGN = 0.1  # of the trusted rows
@@ -153,7 +155,16 @@ class CalibratedScorer:
             rows = new_version_rows(sample, old_labels)
             return cls(fit_audit(TrainingSet.of(rows, classes), options), settings.knn.min_vote)
         training = TrainingSet.of(sample.trusted, classes)
-        review = _Review(fit_trusted(training, options), sample, old_labels, change, settings, options)
+
+        def identity() -> bytes:
+            arrays = training.rows.row_hashes, training.rows.labels, change.trusted_row_hashes
+            described = repr((change.classes, training.rows.features.names, settings)).encode(
+                errors="replace"
+            )
+            return content_key(described, *(it.tobytes() for it in (*arrays, change.trusted_labels)))
+
+        reference = shared("models", identity, lambda: fit_trusted(training, options))
+        review = _Review(reference, sample, old_labels, change, settings, options)
         # Trees on all trusted rows tell better which labels are false, but double the time of a check.
         if sample.more and suits_trees(training.rows.features, classes) and review.finds_false_labels():
             reference = fit_trusted(training, replace(options, with_trees=True))

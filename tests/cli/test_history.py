@@ -1,3 +1,6 @@
+from unittest.mock import Mock
+
+from securelearn_guard.formats.io import read_table
 from tests.support.changes import POLICY, policy
 from tests.support.data import HONEST, POISONED, TRUSTED, flip, sample
 
@@ -87,3 +90,20 @@ def test_a_sum_that_failed_counts_though_later_rows_thin_it(repo):
     assert (outcome.code, report["verdict"], outcome.stdout[:4]) == (1, "fail", "FAIL")
     assert f"{onset['id'][:10]}  {onset['so_far']['reasons'][0]['message']}" in outcome.stdout
     assert repo.guard(*outcome.stdout.rpartition("securelearn-guard ")[2].split()).code == 1
+
+
+def test_each_version_is_parsed_once_and_judged_as_a_check_would(repo, monkeypatch):
+    data, commits = TRUSTED, [repo.commit({"train.csv": TRUSTED})]
+    for seed in range(1, 5):
+        data += flip(sample(60, seed=seed), 0.3 * (seed == 3), seed=seed)
+        commits.append(repo.commit({"train.csv": data}))
+    spy = Mock(wraps=read_table)
+    monkeypatch.setattr("securelearn_guard.diff.shard_files.read_table", spy)
+    steps = history(repo, "train.csv").report["commits"]
+    assert spy.call_count == len(commits)
+    for step in steps[2:]:
+        for name, base in (("alone", f"{step['id']}^"), ("so_far", commits[0])):
+            options = "--head", step["id"], "--base", base, "--emit", "never", "--format", "json"
+            checked = repo.guard("check", "train.csv", *options).file
+            for field in ("verdict", "estimated_fdr", "flagged", "warnings", "change"):
+                assert step[name][field] == checked[field]
