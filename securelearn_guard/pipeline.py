@@ -27,8 +27,7 @@ from securelearn_guard.learn.ensemble import ModelOptions
 from securelearn_guard.learn.reference import MIN_CLASS_ROWS, ReferenceModel, TooFewRows, learnability
 from securelearn_guard.noise.estimate import estimate_false_labels
 from securelearn_guard.noise.paper import KnnScorer
-from securelearn_guard.noise.scores import CalibratedScorer, LabelScorer, LabelScores
-from securelearn_guard.noise.targets import IndicatorModel, TargetScorer
+from securelearn_guard.noise.scores import CalibratedScorer, LabelScorer, LabelScores, is_for_targets
 from securelearn_guard.phrases import not_found, quoted
 from securelearn_guard.result import GIVEAWAY, LEAKAGE, Notice
 from securelearn_guard.review import Review
@@ -146,7 +145,7 @@ def _judge(
     # c. Score every row under review, and try each rule's patterns on it, a shard and a chunk at a time.
     say(f"judging {len(change.reviewed):,} rows")
     scores, matches = _score_all(view, scorer, [each for rule in rules.values() for each in rule.patterns])
-    if isinstance(scorer, TargetScorer):
+    if is_for_targets(scorer):
         view = replace(view, change=(change := scorer.with_suggestions(change, scores)))
 
     # d. Estimate the share of false labels, and apply the policy.
@@ -252,6 +251,8 @@ def _change_context(comparison: Comparison, settings: Settings, audits: Audits |
 
 
 def _learnability(model: ReferenceModel) -> float:
+    from securelearn_guard.noise.targets import IndicatorModel
+
     return model.learnability() if isinstance(model, IndicatorModel) else learnability(model)
 
 
@@ -307,6 +308,8 @@ def _undisputed(labels: Ints, change: Change) -> Ints:
 
 def _fit_scorer(sample: Sample, old_labels: Ints, change: Change, settings: Settings) -> LabelScorer:
     if change.task != "classification":
+        from securelearn_guard.noise.targets import TargetScorer
+
         return TargetScorer.fit(sample, old_labels, change, ModelOptions.of(settings).pretrained)
     if settings.method == "paper":
         return KnnScorer.fit(sample, len(change.classes), settings.knn)
@@ -319,7 +322,7 @@ def _rule_context(
     context = RuleContext(
         settings, change, scorer.score(sample.reviewed, old_labels), old_labels, None, scorer.model
     )
-    if isinstance(scorer, TargetScorer):
+    if is_for_targets(scorer):
         trusted = sample.trusted if scorer.has_trusted_rows else None
         return replace(context, trusted=trusted, lies_apart=scorer.lies_apart, targets=scorer)
     if not isinstance(scorer, CalibratedScorer):
@@ -367,5 +370,5 @@ def _score_shard(
         ]
 
     # A row takes a cell for each column, and one for each class and base learner.
-    outputs = scorer.outputs if isinstance(scorer, TargetScorer) else len(scorer.model.training.learnt)
+    outputs = scorer.outputs if is_for_targets(scorer) else len(scorer.model.training.learnt)
     return in_chunks(score, len(rows), max(len(shard.view.names), 4 * outputs))

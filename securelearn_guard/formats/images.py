@@ -8,7 +8,7 @@ import warnings
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -22,9 +22,8 @@ from securelearn_guard.errors import InputError, NoLabelError
 from securelearn_guard.formats import limits
 from securelearn_guard.formats.cells import counts_of
 from securelearn_guard.formats.columns import column_roles, describe_shape, non_feature_columns
-from securelearn_guard.formats.npz_arrays import NAME
 from securelearn_guard.formats.paths import IMAGE_ENDING
-from securelearn_guard.formats.table import DictColumn, Edits, Features, Reading, Table
+from securelearn_guard.formats.table import ARRAY_NAME, DictColumn, Edits, Features, Reading, Table
 from securelearn_guard.phrases import counted, listed, quoted
 from securelearn_guard.sources.contents import BATCH, Content, Unavailable, load_all
 from securelearn_guard.sources.images import Blank, ImageFiles, ImageFolder, Outside
@@ -35,13 +34,18 @@ if TYPE_CHECKING:
 
 SHAPE = (64, 64, 3)  # accepted rows are stored as hashes of these pixels, so it cannot change
 WIDTH = prod(SHAPE)
-PIXEL_NAMES = tuple(f"{NAME}[{position:05}]" for position in range(WIDTH))  # as those of an NPZ array
 
 _CODECS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")  # none runs another program
 _CACHED_IMAGES = 16_000  # about 200 MB
 
 # Pillow warns of odd EXIF data and of large images, for which we have a limit of our own.
 warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
+@cache
+def _pixel_names() -> tuple[str, ...]:
+    """As those of an NPZ array."""
+    return tuple(f"{ARRAY_NAME}[{position:05}]" for position in range(WIDTH))
 
 
 def decode(content: bytes) -> bytes:
@@ -339,9 +343,9 @@ def _with_pixels(table: Table, name: str, rows: ImageRows, settings: Settings) -
     """Pixels are the only features, so the other columns are left out."""
     own = table.features
     others = {**table.others, **own.strings}
-    features = Features(rows, PIXEL_NAMES, image_shape=SHAPE, image_files=_FilesOf(rows))  # type: ignore[arg-type]
+    features = Features(rows, _pixel_names(), image_shape=SHAPE, image_files=_FilesOf(rows))  # type: ignore[arg-type]
     kinds = {it: kind for it, kind in table.reading.columns.items() if it in others}
-    kinds[name], kinds[NAME] = "id", "number"
+    kinds[name], kinds[ARRAY_NAME] = "id", "number"
     unused = [it for it in own.names if it != name]
     notes = [f"only the images are checked, and not {listed(unused)}"] if unused else []
     reading = replace(

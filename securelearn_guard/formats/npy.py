@@ -9,8 +9,8 @@ from securelearn_guard.errors import InputError, NoLabelError, NoRowsError
 from securelearn_guard.formats import npz
 from securelearn_guard.formats.labels import NO_LABEL
 from securelearn_guard.formats.limits import kind_of
-from securelearn_guard.formats.npz_arrays import NAME, as_archive, load_arrays, to_bytes
-from securelearn_guard.formats.table import Edits, Features, Reading, Table, Undo
+from securelearn_guard.formats.npz_arrays import as_archive, load_arrays, to_bytes
+from securelearn_guard.formats.table import ARRAY_NAME, Edits, Features, Reading, Table, Undo
 
 LABELS = "y"
 
@@ -20,7 +20,7 @@ def read(content: bytes, settings: Settings, like: Reading | None) -> Table:
     if settings.label != NO_LABEL:
         raise NoLabelError("it is one array, so name the file that holds its labels with --labels")
     table = npz.read(
-        _archive(content, NAME), replace(settings, read=replace(settings.read, features=None)), like
+        _archive(content, ARRAY_NAME), replace(settings, read=replace(settings.read, features=None)), like
     )
     return replace(table, reading=replace(table.reading, format="npy"))
 
@@ -30,7 +30,7 @@ def read_labels(content: bytes, settings: Settings, like: Reading | None) -> Tab
     (labels,) = load_arrays(_archive(content, LABELS)).values()
     if labels.ndim == 0 or len(labels) == 0:
         raise NoRowsError("the array has no rows")
-    arrays = {NAME: np.zeros(len(labels)), LABELS: labels}
+    arrays = {ARRAY_NAME: np.zeros(len(labels)), LABELS: labels}
     table = npz.read_arrays(arrays, Settings(task=settings.task), None)
     assert isinstance(table.layout, npz.ArchiveLayout)
     splits = [replace(split, aligned=(LABELS,)) for split in table.layout.splits]
@@ -44,7 +44,7 @@ def read_labels(content: bytes, settings: Settings, like: Reading | None) -> Tab
 
 def rewrite(table: Table, edits: Edits) -> tuple[bytes, Undo]:
     """The array with `edits` made, and the rows that `restore` needs to undo them."""
-    name = NAME if table.reading.label == NO_LABEL else LABELS
+    name = ARRAY_NAME if table.reading.label == NO_LABEL else LABELS
     copy, undo = npz.rewrite(replace(table, content=_archive(table.content, name)), edits)
     return to_bytes(load_arrays(copy)[name]), undo | {"array": name}
 

@@ -17,7 +17,6 @@ from securelearn_guard.formats.cells import normalize_spelling
 from securelearn_guard.formats.columns import column_roles, describe_shape, held_out, holdout_columns
 from securelearn_guard.formats.labels import NO_LABEL
 from securelearn_guard.formats.npz_arrays import (
-    NAME,
     SplitArrays,
     are_identical,
     array_strings,
@@ -36,6 +35,7 @@ from securelearn_guard.formats.npz_arrays import (
     with_strings,
 )
 from securelearn_guard.formats.table import (
+    ARRAY_NAME,
     DictColumn,
     EditPlan,
     Edits,
@@ -262,8 +262,8 @@ def _whole(numbers: Array, array: Array, are_appended: Mask) -> Array:
 
 
 def _saved(content: bytes, stored: Mapping[str, Array], changed: dict[str, Array]) -> bytes:
-    if isinstance(changed.get(NAME), SparseRows):
-        changed |= to_parts(cast(SparseRows, changed.pop(NAME)), like=stored)
+    if isinstance(changed.get(ARRAY_NAME), SparseRows):
+        changed |= to_parts(cast(SparseRows, changed.pop(ARRAY_NAME)), like=stored)
     return with_arrays(content, changed)
 
 

@@ -32,6 +32,7 @@ from securelearn_guard.formats.labels import NO_LABEL, ONE_LABEL_A_ROW
 from securelearn_guard.formats.limits import kind_of
 from securelearn_guard.formats.paths import CONVENTIONAL_LABELS, HELD_OUT, TRAINING
 from securelearn_guard.formats.table import (
+    ARRAY_NAME,
     MAX_DENSE_CELLS,
     DictColumn,
     Features,
@@ -42,7 +43,6 @@ from securelearn_guard.formats.table import (
 from securelearn_guard.phrases import not_found, quoted
 
 # The name of the features in every archive, so that renaming an array changes no row.
-NAME = "X"
 _MAX_TABLE_WIDTH = 200  # anything wider is pixels or embeddings, and has no ID column to look for
 _LABELS = {*CONVENTIONAL_LABELS, "targets", "ys"}
 _FEATURES = {
@@ -147,7 +147,7 @@ def with_matrix(stored: dict[str, Array]) -> dict[str, Array]:
     if not ({"shape", "data"} <= stored.keys() and {"indptr", "row", "coords"} & stored.keys()):
         return stored
     others = {name: array for name, array in stored.items() if name not in _SPARSE_PARTS}
-    return {NAME: cast(Array, from_parts(stored))} | others
+    return {ARRAY_NAME: cast(Array, from_parts(stored))} | others
 
 
 def from_parts(parts: Mapping[str, Array]) -> SparseRows:
@@ -302,8 +302,8 @@ def read_features(
 ) -> tuple[Features, Ints, dict[str, ColumnKind], dict[str, DictColumn]]:
     """The features, their positions in a flattened row, the kinds, and the columns that were left out."""
     if array.dtype.kind in "US" and array.size == len(array):
-        texts = {NAME: array_strings(NAME, array)}
-        return Features(np.empty((len(array), 0)), (), texts=texts), np.arange(0), {NAME: "text"}, {}
+        texts = {ARRAY_NAME: array_strings(ARRAY_NAME, array)}
+        return Features(np.empty((len(array), 0)), (), texts=texts), np.arange(0), {ARRAY_NAME: "text"}, {}
     if array.dtype.kind not in "biuf" or array.size == 0:
         raise InputError(
             f"the features are {array.dtype} {array.shape}; they must be numbers, or one string a row"
@@ -311,7 +311,7 @@ def read_features(
     limits.ARRAY_WIDTH.check(array.size // len(array))
     numbers = _as_matrix(array)
     digits = len(str(numbers.shape[1] - 1))
-    names = [f"{NAME}[{position:0{digits}}]" for position in range(numbers.shape[1])]
+    names = [f"{ARRAY_NAME}[{position:0{digits}}]" for position in range(numbers.shape[1])]
     left_out = _left_out(numbers, names, settings, like) if array.ndim == 2 else {}
     columns = np.array([position for position, name in enumerate(names) if name not in left_out], np.int64)
     if len(columns) == 0:
@@ -326,7 +326,7 @@ def read_features(
     )
     kept = tuple(names[column] for column in columns)
     features = Features(numbers, kept, image_shape=shape, embedding_names=frozenset(() if shape else kept))
-    return features, columns, {NAME: "number", **left_out}, others
+    return features, columns, {ARRAY_NAME: "number", **left_out}, others
 
 
 def _as_matrix(array: Array) -> Array:

@@ -18,6 +18,8 @@ from securelearn_guard.config.settings import ColumnKind
 from securelearn_guard.errors import InputError
 from securelearn_guard.formats import limits
 
+ARRAY_NAME = "X"  # what an array of features is called among the columns, whatever the file calls it
+
 Undo = dict[str, Any]  # JSON values: what it takes to rebuild a file from its rewritten copy
 
 # What a column is for. An "id" tells rows apart, as dates and ignored columns do, and is no feature.

@@ -9,7 +9,7 @@ import numpy as np
 
 from securelearn_guard.arrays import Floats, Hashes, Mask, first_rows
 from securelearn_guard.diff.change import Change, Rows
-from securelearn_guard.diff.hashing import lookup, occurrences, pair
+from securelearn_guard.diff.hashing import lookup, occurrences, pair, sift
 from securelearn_guard.learn.reference import Predictions, ReferenceModel
 from securelearn_guard.noise.rate import most_by_chance
 
@@ -47,7 +47,11 @@ class DuplicateIndex:
     def fit(cls, model: ReferenceModel, change: Change) -> Self:
         kept = np.ones(len(change.trusted_row_hashes), bool)
         kept[change.removed] = kept[change.origins[change.origins >= 0]] = False
-        hashes, labels = change.trusted_row_hashes[kept], change.trusted_labels[kept]
+        rows = sift(
+            change.trusted_row_hashes, np.append(change.row_hashes[change.reviewed], model.training.hashes)
+        )
+        rows = rows[kept[rows]]
+        hashes, labels = change.trusted_row_hashes[rows], change.trusted_labels[rows]
         repeated = lookup(np.sort(change.row_hashes[change.reviewed]), hashes) >= 0
         return cls(
             model,
@@ -85,8 +89,9 @@ class DuplicateIndex:
 
 def _among_trusted(model: ReferenceModel, change: Change) -> Similarity:
     training, rows = model.training, model.training.rows
-    labelled = np.sort(pair(change.trusted_row_hashes, change.trusted_labels))
-    is_exact = occurrences(np.sort(change.trusted_row_hashes), rows.row_hashes) > 1
+    alike = sift(change.trusted_row_hashes, rows.row_hashes)
+    labelled = np.sort(pair(change.trusted_row_hashes[alike], change.trusted_labels[alike]))
+    is_exact = occurrences(np.sort(change.trusted_row_hashes[alike]), rows.row_hashes) > 1
     nearest = model.left_out.neighbours[training.points, 0]
     same = np.where(
         is_exact,

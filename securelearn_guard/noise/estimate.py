@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -22,9 +22,11 @@ from securelearn_guard.noise.rate import (
     least_detectable,
     pooled,
 )
-from securelearn_guard.noise.scores import CalibratedScorer, LabelScorer, LabelScores
-from securelearn_guard.noise.targets import TargetScorer
+from securelearn_guard.noise.scores import CalibratedScorer, LabelScorer, LabelScores, is_for_targets
 from securelearn_guard.result import Estimate
+
+if TYPE_CHECKING:
+    from securelearn_guard.noise.targets import TargetScorer
 
 RowKind = Literal["added", "edited", "relabelled"]  # in an audit, every row is added
 
@@ -45,7 +47,7 @@ def estimate_false_labels(
     scorer: LabelScorer | None, scores: LabelScores, change: Change, accepted: Mask, policy: Policy
 ) -> FalseLabels:
     calibrated = scorer if isinstance(scorer, CalibratedScorer) else None
-    targets = scorer if isinstance(scorer, TargetScorer) else None
+    targets = scorer if is_for_targets(scorer) else None
     labels = change.labels[change.reviewed]
     is_relabelled = (change.old_labels >= 0) & (labels >= 0)
     has_moved = is_relabelled & ~accepted & (change.task == "classification")
@@ -104,7 +106,7 @@ def _training_rows(scorer: CalibratedScorer | TargetScorer | None, rows: float) 
     """How many rows the judge's own error is worth, as `estimate` takes it."""
     if not scorer:
         return np.inf
-    if isinstance(scorer, TargetScorer):
+    if is_for_targets(scorer):
         if scorer.has_trusted_rows:
             return len(scorer.added.model.learners.training.hashes)
     elif scorer.added:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from securelearn_guard.arrays import Floats, Ints, Mask
 from securelearn_guard.config.settings import Settings
@@ -15,9 +15,11 @@ from securelearn_guard.noise.duplicates import DuplicateIndex
 from securelearn_guard.noise.estimate import FalseLabels
 from securelearn_guard.noise.scores import LabelScores, ScoredRows
 from securelearn_guard.noise.sources import SourceShares
-from securelearn_guard.noise.targets import TargetScorer
 from securelearn_guard.phrases import counted
 from securelearn_guard.result import Evidence, Notice
+
+if TYPE_CHECKING:
+    from securelearn_guard.noise.targets import TargetScorer
 
 MIN_PATTERN_ROWS = 8  # fewer rows share almost anything by chance, and teach a model little
 # Log odds of about a thousand to one. A pattern fails a check by itself, so it needs these.
