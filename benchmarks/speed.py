@@ -1,20 +1,21 @@
 """Time whole processes beside cleanlab and tabaudit, and print the tables of docs/performance.md.
 
 DATA is a folder with spambase.csv, adult.csv and dry_bean.csv, each with a column `label`, and mnist.npz
-with arrays `X` and `y`. The run needs git, the `dask` extra, and 3 GB of temporary files.
+with arrays `X` and `y`. The run needs git, the `dask` extra, and 6 GB of temporary files.
 The table `encoders` needs banking77.csv.gz there too, with columns `text` and `label`, and the `text` extra.
 """
 
 import argparse
 import os
 import platform
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -112,11 +113,12 @@ class Bench:
         script = Path(__file__).with_name("speed_data.py")
         subprocess.run([sys.executable, script, group, self.options.data, self.folder], check=True)
 
-    def once(self, command, codes, limit, folder):
-        """Peak memory is that of the largest process."""
-        with tempfile.TemporaryFile("w+") as log:
+    def once(self, command, codes, limit, folder, cache=None):
+        """Peak memory is that of the largest process. Without a `cache` folder, it has an empty one."""
+        with tempfile.TemporaryFile("w+") as log, tempfile.TemporaryDirectory() as empty:
+            environment = os.environ | {"XDG_CACHE_HOME": str(cache or empty)}
             start = time.perf_counter()
-            child = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+            child = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
             timer = threading.Timer(limit, child.kill)
             timer.start()
             _, status, usage = os.wait4(child.pid, 0)
@@ -224,13 +226,39 @@ def encoders(bench):
         show(name, f"{cost:.1f} s", *((f"{peer:.1f} s", f"{peer / cost:.1f}") if peer else ("not run", "")))
 
 
+def run_git(repo, *arguments):
+    settings = ["-c", "user.name=speed", "-c", "user.email=speed@example.invalid"]
+    subprocess.run(["git", "-C", repo, *settings, *arguments], check=True, capture_output=True)
+
+
+def cached(bench):
+    """Each command runs once, since it fills the cache."""
+    bench.make("growing")
+    repo, kept = bench.folder / "growing", bench.folder / "cache"
+
+    def run(arguments, cache=None):
+        return bench.once([GUARD, *arguments.split()], (0,), 600, repo, cache)
+
+    def rows():
+        run_git(repo, "init")
+        (repo / ".securelearn-guard.yaml").write_text("version: 1\ndatasets: [{path: shards}]\n")
+        yield "Audit", run("check", kept)
+        yield "The same with `--scheduler local`", run("check --scheduler local")
+        run_git(repo, "add", ".")
+        run_git(repo, "commit", "--no-verify", "--message", "Four million rows")
+        shutil.copy(bench.folder / "batch.csv", repo / "shards" / "16.csv")
+        yield "Review an added shard of 1,000 rows", run("check")
+        yield "The same, if the others were checked before", run("check", kept)
+        run_git(repo, "add", ".")
+        yield "The hook, likewise", run("hook", kept)
+
+    table("On four million rows in 16 shards", rows())
+
+
 def in_git(bench):
     """Adult, committed as 39,000 rows and nine batches of 1,000, with the rest of it staged."""
     repo, lines = bench.folder / "repo", (bench.folder / "adult.csv").read_text().splitlines(keepends=True)
-
-    def git(*arguments):
-        settings = ["-c", "user.name=speed", "-c", "user.email=speed@example.invalid"]
-        subprocess.run(["git", "-C", repo, *settings, *arguments], check=True, capture_output=True)
+    git = partial(run_git, repo)
 
     def stage(rows):
         (repo / "adult.csv").write_text("".join(lines[: rows + 1]))
@@ -243,13 +271,15 @@ def in_git(bench):
         stage(rows)
         git("commit", "--no-verify", "--message", f"{rows} rows")
     yield "`history` of ten commits", bench.guard("history adult.csv", folder=repo)
+    checks = [bench.guard(f"check adult.csv --head HEAD~{back}", folder=repo) for back in range(10)]
+    yield "Ten checks, one for each", Timing(sum(it.seconds for it in checks), max(it.mib for it in checks))
     yield "The hook, with no data change", bench.guard("hook", folder=repo)
     stage(len(lines))
     yield "The hook, with 842 rows added", bench.guard("hook", folder=repo)
 
 
 def main():
-    tables = {each.__name__: each for each in (peers, sizes, shapes, interfaces, encoders)}
+    tables = {each.__name__: each for each in (peers, sizes, cached, shapes, interfaces, encoders)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument(

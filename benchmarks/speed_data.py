@@ -91,6 +91,15 @@ def shards(data, folder):
         save(grown(table, MILLION), folder / "shards" / f"{number}.csv")
 
 
+def growing(data, folder):
+    """Four million rows in sixteen shards, and a shard to add to them."""
+    table = pd.read_csv(data / "dry_bean.csv")
+    (folder / "growing" / "shards").mkdir(parents=True)
+    for number in range(16):
+        save(grown(table, MILLION // 4), folder / "growing" / "shards" / f"{number:02}.csv")
+    save(grown(table, 1_000), folder / "batch.csv")
+
+
 if __name__ == "__main__":
-    makers = {maker.__name__: maker for maker in (everyday, large, shapes, intents, shards)}
+    makers = {maker.__name__: maker for maker in (everyday, large, shapes, intents, shards, growing)}
     makers[sys.argv[1]](Path(sys.argv[2]), Path(sys.argv[3]))

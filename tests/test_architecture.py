@@ -98,7 +98,7 @@ def test_only_the_command_prints_and_exits():
 
 
 def test_no_environment_variable_reaches_the_rules():
-    assert users_of("os.environ", "os.getenv") <= {"cli", "sources", "github"}
+    assert users_of("os.environ", "os.getenv") <= {"cli", "sources", "github", "cache"}
 
 
 @pytest.mark.parametrize("ending", [".csv", ".npz", ".parquet"])
