@@ -25,9 +25,9 @@ from securelearn_guard.findings import Judgement, finish
 from securelearn_guard.formats.table import Features
 from securelearn_guard.learn.ensemble import ModelOptions
 from securelearn_guard.learn.reference import MIN_CLASS_ROWS, ReferenceModel, TooFewRows, learnability
-from securelearn_guard.noise.estimate import estimate_false_labels
+from securelearn_guard.noise.estimate import estimate_false_labels, is_for_targets
 from securelearn_guard.noise.paper import KnnScorer
-from securelearn_guard.noise.scores import CalibratedScorer, LabelScorer, LabelScores, is_for_targets
+from securelearn_guard.noise.scores import CalibratedScorer, LabelScorer, LabelScores
 from securelearn_guard.phrases import not_found, quoted
 from securelearn_guard.result import GIVEAWAY, LEAKAGE, Notice
 from securelearn_guard.review import Review

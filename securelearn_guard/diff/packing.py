@@ -47,7 +47,7 @@ def pack(value: object, types: Sequence[type]) -> list[Buffer]:
         if kind is bytes:
             return ["bytes", add(it)]
         if kind is np.ndarray and it.dtype.kind in "biuf":
-            order: Any = "F" if it.flags.f_contiguous else "C"  # sums are rounded by it
+            order: Any = "F" if it.flags.fnc else "C"  # sums are rounded by it
             return ["numpy", add(np.ascontiguousarray(it.ravel(order))), it.dtype.str, it.shape, order]
         if isinstance(it, pa.Array) and it.type in _STRINGS:
             spans = [None if buffer is None else add(buffer) for buffer in it.buffers()]

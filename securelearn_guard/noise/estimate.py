@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeIs
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from securelearn_guard.noise.rate import (
     least_detectable,
     pooled,
 )
-from securelearn_guard.noise.scores import CalibratedScorer, LabelScorer, LabelScores, is_for_targets
+from securelearn_guard.noise.scores import CalibratedScorer, LabelScorer, LabelScores
 from securelearn_guard.result import Estimate
 
 if TYPE_CHECKING:
@@ -41,6 +41,11 @@ class FalseLabels:
     p_mislabelled: Floats  # beyond the baseline; 0 for rows that are accepted or not judged
     weights: Floats  # how much each row counts: 0 for those rows, and little for copies
     moves: list[ClassMove]
+
+
+def is_for_targets(scorer: LabelScorer | None) -> TypeIs[TargetScorer]:
+    """Whether it judges numbers or tags. `isinstance` would make a check of classes import their models."""
+    return hasattr(scorer, "with_suggestions")
 
 
 def estimate_false_labels(

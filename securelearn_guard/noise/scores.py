@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol, Self, TypeIs
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -30,9 +30,6 @@ from securelearn_guard.noise.edits import EditNoise, are_borderline, net_share
 from securelearn_guard.noise.models import MIN_RATE, LabelLikelihood, LabelOdds, UniformNoise
 from securelearn_guard.noise.rate import HONEST_SLIPS, binomial, estimate
 from securelearn_guard.recent import shared
-
-if TYPE_CHECKING:
-    from securelearn_guard.noise.targets import TargetScorer
 
 MIN_NEW_CLASS_ROWS = 10  # a new class starts small, and so few rows cannot vouch for each other
 CAMPAIGN = 0.1  # of the trusted rows
@@ -93,11 +90,6 @@ class LabelScorer(Protocol):
 
     def score(self, rows: Rows, old_labels: Ints) -> ScoredRows:
         """`old_labels` has the label that the change replaced, or -1."""
-
-
-def is_for_targets(scorer: LabelScorer | None) -> TypeIs[TargetScorer]:
-    """Whether it judges numbers or tags. `isinstance` would make a check of classes import their models."""
-    return hasattr(scorer, "with_suggestions")
 
 
 @dataclass(frozen=True, eq=False)

@@ -207,7 +207,7 @@ def test_workers_parse_each_shard_once(tmp_path, old):
     [("classification", "ab"), ("regression", ["1.50", "2.25"]), ("multilabel", ["a|b", "b"])],
 )
 def test_a_packed_table_is_the_same_table(task, labels):
-    rows = (f"{row},{row / 7},{-row},Århus {row % 3},{labels[row % 2]}\n" for row in range(40))
+    rows = (f"{row},{row / 7},{row % 9},Århus {row % 3},{labels[row % 2]}\n" for row in range(40))
     content = "".join(["id,x,z,town,label\n", *rows]).encode()
     table = shard_files.values_of(read_table(Source("a.csv", lambda: content), Settings(task=task)))
     types = shard_files.TABLE_TYPES
