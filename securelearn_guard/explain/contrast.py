@@ -6,15 +6,15 @@ That puts numbers, categories and text on one scale, the log odds that the indic
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from securelearn_guard.arrays import Array, Floats, finite
 from securelearn_guard.diff.change import Rows
+from securelearn_guard.features.tokens import Tokens
 from securelearn_guard.formats.table import DictColumn, Features
 from securelearn_guard.phrases import MAX_QUOTED, shorten
 from securelearn_guard.result import Evidence
@@ -67,9 +67,9 @@ def contributions(rows: Rows, training: Rows, labelled: int, look_like: int) -> 
     sides = [rows.features.take(slice(ROWS_COMPARED)), *map(training.features.take, members)]
     found = list(_number_contributions(sides))
     for name in rows.features.categories:
-        found += _word_contributions(name, [side.categories[name] for side in sides], lambda cell: [cell])[:1]
+        found += _word_contributions(name, [Tokens.of_category(side.categories[name]) for side in sides])[:1]
     for name in rows.features.texts:
-        found += _word_contributions(name, [side.texts[name] for side in sides], _tokens)[:3]
+        found += _word_contributions(name, [_words(side.texts[name]) for side in sides])[:3]
     return sorted(
         (contribution for contribution in found if contribution.weight > MIN_WEIGHT),
         key=lambda contribution: -contribution.weight,
@@ -119,13 +119,11 @@ def _quantile(cells: Floats, share: float) -> Floats:
     return np.sort(cells, axis=0)[ranks, np.arange(cells.shape[1])]
 
 
-def _word_contributions(
-    column: str, sides: Sequence[DictColumn], split: Callable[[str], Iterable[str]]
-) -> list[FeatureContribution]:
-    tallies = [_tally(side, split) for side in sides]
-    words = sorted(word for word in tallies[0] if tallies[2][word] >= MIN_ROWS_TO_SUMMARIZE)
+def _word_contributions(column: str, sides: Sequence[Tokens]) -> list[FeatureContribution]:
+    tallies = [_tally(side) for side in sides]
+    words = sorted(word for word in +tallies[0] if tallies[2][word] >= MIN_ROWS_TO_SUMMARIZE)
     counts = np.array([[tally[word] for word in words] for tally in tallies])
-    sizes = np.array([[len(side.codes)] for side in sides])
+    sizes = np.array([[side.size] for side in sides])
     shares = counts / sizes
     weights = np.where(shares[2] > shares[1], _log_odds(counts, sizes), 0)
     return [
@@ -134,15 +132,15 @@ def _word_contributions(
     ]
 
 
-def _tally(words: DictColumn, split: Callable[[str], Iterable[str]]) -> Counter[str]:
-    tally: Counter[str] = Counter()
-    for code, rows in Counter(words.codes[words.codes >= 0].tolist()).items():
-        tally.update(dict.fromkeys(split(words.values[code].as_py()), rows))
-    return tally
+def _tally(tokens: Tokens) -> Counter[str]:
+    """How many rows hold each token."""
+    codes = np.unique(tokens.codes.astype(np.int64) * tokens.size + tokens.rows) // (tokens.size or 1)
+    return Counter(dict(zip(tokens.values, np.bincount(codes).tolist(), strict=False)))
 
 
-def _tokens(text: str) -> list[str]:
-    return re.findall(r"\w[\w']*", text[:2000].lower())
+def _words(column: DictColumn) -> Tokens:
+    tokens = Tokens.of_text(column)
+    return tokens.take(np.array([it[0].isalnum() for it in tokens.values], bool)[tokens.codes])
 
 
 def _log_odds(counts: Array, sizes: Array) -> Floats:

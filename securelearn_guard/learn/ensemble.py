@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -182,6 +182,7 @@ class Ensemble:
     learners: BaseLearners
     base_scores: BaseScores  # of the training points, each left out
     stacker: SoftmaxStacker
+    remembered: list[tuple[Hashes, Predictions]] = field(default_factory=list, init=False)
 
     @cached_property
     def left_out(self) -> Predictions:
@@ -189,12 +190,18 @@ class Ensemble:
 
     def predict(self, rows: Rows) -> Predictions:
         own, labels = lookup(self.training.hashes, rows.row_hashes), self.training.columns[rows.labels]
-        if (is_new := own < 0).all():
-            return self._predictions(self.learners(self.encoder(rows.features), rows.row_hashes), labels, own)
-        found = replace(self.left_out.take(own), labels=labels, own_point=own)
-        if is_new.any():
-            for name, values in vars(self.predict(rows.take(np.flatnonzero(is_new)))).items():
-                getattr(found, name)[is_new] = values
+        for hashes, known in [(self.training.hashes, self.left_out), *self.remembered]:
+            if not (is_new := (places := lookup(hashes, rows.row_hashes)) < 0).all():
+                found = replace(known.take(places), labels=labels, own_point=own)
+                if is_new.any():
+                    for name, values in vars(self.predict(rows.take(np.flatnonzero(is_new)))).items():
+                        getattr(found, name)[is_new] = values
+                return found
+        return self._predictions(self.learners(self.encoder(rows.features), rows.row_hashes), labels, own)
+
+    def remember(self, rows: Rows) -> Predictions:
+        """Predict rows that will be asked about again. Their hashes must ascend."""
+        self.remembered.append((rows.row_hashes, found := self.predict(rows)))
         return found
 
     def predict_perturbed(self, rows: Rows) -> Floats:

@@ -245,7 +245,7 @@ class _Review:
         self.all_old_labels, self.trusted, self.options = old_labels, reference.model, options
         distinct = first_rows(sample.reviewed.row_hashes)
         self.rows, self.old_labels = sample.reviewed.take(distinct), old_labels[distinct]
-        self.predictions = self.trusted.predict(self.rows)
+        self.predictions = self.trusted.remember(self.rows)
         self.baseline = UniformNoise(max(reference.noise_rate, MIN_RATE))
         self._new: tuple[ReferenceModel, Predictions] | None = None
 
