@@ -46,7 +46,8 @@ class Corpus:
 
     def phrases(self, min_count: int) -> Iterator[Phrases]:
         """By length, those that occur so often."""
-        starts, ids = np.arange(len(self.tokens.codes)), self.tokens.codes
+        ids = self.tokens.codes
+        starts: Ints = np.arange(len(ids))
         for length in range(1, MAX_PHRASE_TOKENS + 1):
             found = Phrases(length, starts, ids).take(np.bincount(ids)[ids] >= min_count)
             if not len(found.ids):
