@@ -140,7 +140,8 @@ def test_the_suggested_commands_work_in_the_authors_clone(hub, action):
     commands = [
         shlex.split(line)[1:] for line in summary.splitlines() if line.startswith("securelearn-guard ")
     ]
-    assert [words[0] for words in commands] == ["explain", "accept", "sanitize"]
-    for words in commands[::2]:
+    assert [words[0] for words in commands] == ["explain", "suspects", "accept", "sanitize"]
+    del commands[2]  # accepting a row would need an approval
+    for words in commands:
         assert hub.work.guard(*words).code == 0
     assert verdict(action(hub.propose({}))) == "pass"
