@@ -224,6 +224,6 @@ def _refuse(table: Table, is_wrong: Mask, fault: str) -> None:
     if len(rows := np.flatnonzero(is_wrong)):
         raise InputError(
             f"{table.path} has {counted(len(rows), 'row')} with {fault} "
-            f"(first on {table.position(rows[0])}), so the labels cannot be joined; "
+            f"(first on {table.position(int(rows[0]))}), so the labels cannot be joined; "
             "each key must be in both files, once"
         )

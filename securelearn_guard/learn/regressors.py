@@ -44,7 +44,7 @@ class Estimates(NamedTuple):
     tree_scores: Floats  # rows x learners, for the first output; none without trees
 
     def take(self, rows: Ints | slice) -> Estimates:
-        return self._make(each[rows] for each in self)
+        return Estimates._make(each[rows] for each in self)
 
 
 def training_set(rows: Rows, classes: int) -> TrainingSet:

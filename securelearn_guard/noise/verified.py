@@ -9,7 +9,7 @@ embedding. Its ridge penalty pulls it towards what is believed without any verif
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class LabelCorrector:
     weights: Floats  # the columns of `_design` x classes; the last row is each class's trust in its own label
 
     @classmethod
-    def fit(cls, verified: Observed, true: Ints, centre: Floats) -> Self:
+    def fit(cls, verified: Observed, true: Ints, centre: Floats) -> LabelCorrector:
         from scipy.optimize import minimize
 
         classes = verified.proba.shape[1]
@@ -49,7 +49,7 @@ class LabelCorrector:
         size = (design.shape[1] + 1) * classes
         means, precisions = np.r_[PRIOR_MEANS, np.zeros(size)], np.r_[PRIOR_PRECISIONS, np.ones(size)]
 
-        def unpack(theta: Floats) -> Self:
+        def unpack(theta: Floats) -> LabelCorrector:
             return cls(centre, theta[:2], theta[2:].reshape(-1, classes))
 
         def loss(theta: Floats) -> tuple[float, Floats]:
