@@ -238,7 +238,7 @@ def check(data: Any, y: Any = None, *, reference: Any = None, **options: Unpack[
     Raises `GuardError` if the input or an option is not valid.
     """
     job, given = _job(data, y, reference, options)
-    return Report(decisive(job), given.index if given else None)
+    return Report(_review(job, options), given.index if given else None)
 
 
 def sanitize(
@@ -288,7 +288,16 @@ def _check_one_shard(data: Any, y: Any, reference: Any, options: CheckOptions) -
     job, given = _job(data, y, reference, options)
     if len(job.shards) != 1 and job.focus is None:
         raise InputError(f"{job.path} has {len(job.shards)} shards; name one of them")
-    return decisive(job), given
+    return _review(job, options), given
+
+
+def _review(job: Job, options: CheckOptions) -> Review:
+    checked = decisive(job)
+    if options.get("pred_probs") is not None and checked.result.verdict == "pass":
+        from securelearn_guard.api.own_model import refuse_in_sample
+
+        refuse_in_sample(job)
+    return checked
 
 
 def _edited(

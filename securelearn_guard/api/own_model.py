@@ -1,6 +1,7 @@
 """The user's own classifier or probabilities, as out-of-sample probabilities for every row."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,14 @@ from sklearn.utils import _safe_indexing
 
 from securelearn_guard.api.inputs import as_input
 from securelearn_guard.arrays import Array, Floats, Ints
+from securelearn_guard.attempt import decisive
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.errors import InputError
 from securelearn_guard.learn.stacking import softmax
-from securelearn_guard.sources.job import OwnProbabilities
+from securelearn_guard.sources.job import Job, OwnProbabilities
 
 FOLDS = 5
+MEMORIZED = 0.9  # of the labels that the built-in learners call false: a model that backs so many saw them
 
 
 def own_probabilities(
@@ -44,6 +47,19 @@ def own_probabilities(
     return OwnProbabilities(codes, _predict(fitted, features, len(classes)), of_trusted)
 
 
+def refuse_in_sample(job: Job) -> None:
+    """For a job that passed. Probabilities from a model that memorized the labels would pass any of them."""
+    assert job.own_probabilities
+    agrees = job.own_probabilities.current.argmax(1) == job.own_probabilities.columns
+    alone = decisive(replace(job, own_probabilities=None)).result
+    doubted = [flag.place.index for flag in alone.flags if flag.rule == "label-flip"]
+    if alone.verdict == "fail" and doubted and agrees[doubted].mean() >= MEMORIZED:
+        raise InputError(
+            f"pred_probs look in-sample: they back {agrees[doubted].sum():,} of the {len(doubted):,} labels "
+            "that fail the check without them; give out-of-fold ones, as from cross_val_predict, or model="
+        )
+
+
 def _split(data: Any, y: Any, settings: Settings) -> tuple[Any, Array]:
     """The features as the user's model takes them, and one label a row."""
     if y is None:
@@ -62,8 +78,12 @@ def _split(data: Any, y: Any, settings: Settings) -> tuple[Any, Array]:
 
 
 def _validated(pred_probs: Any, rows: int, classes: Array) -> Floats:
-    if isinstance(pred_probs, pd.DataFrame) and set(pred_probs.columns) == set(classes):
-        pred_probs = pred_probs[list(classes)]
+    names = list(map(str, classes))  # a header that was read from a file holds strings
+    if isinstance(pred_probs, pd.DataFrame):
+        if set(pred_probs.columns) == set(names):
+            pred_probs = pred_probs[names]
+        elif set(pred_probs.columns) == set(classes):
+            pred_probs = pred_probs[list(classes)]
     try:
         proba = np.asarray(pred_probs, np.float32)
     except (TypeError, ValueError) as error:

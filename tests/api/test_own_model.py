@@ -3,6 +3,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from sklearn.datasets import load_breast_cancer
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -54,6 +56,22 @@ def test_probabilities_have_scikit_learns_order(y):
     assert found(check(X, y, pred_probs=proba)) == set(FALSE)
     named = pd.DataFrame(proba, columns=np.unique(y)).iloc[:, ::-1]
     assert found(sanitize(X, y, pred_probs=named).report) == set(FALSE)
+
+
+def test_a_header_of_strings_names_classes_that_are_numbers():
+    proba = cross_val_predict(knowing(LogisticRegression()), X, Y, method="predict_proba")
+    assert found(check(X, Y, pred_probs=pd.DataFrame(proba[:, ::-1], columns=["10", "2"]))) == set(FALSE)
+
+
+def test_probabilities_that_memorized_false_labels_do_not_pass_them():
+    features, true = load_breast_cancer(return_X_y=True)
+    noisy = np.where(np.arange(len(true)) % 6, true, 1 - true)
+    forest = RandomForestClassifier(30, random_state=0)
+    with pytest.raises(GuardError, match="in-sample"):
+        check(features, noisy, pred_probs=forest.fit(features, noisy).predict_proba(features))
+    for labels, passes in ((noisy, False), (true, True)):
+        proba = cross_val_predict(forest, features, labels, method="predict_proba")
+        assert check(features, labels, pred_probs=proba).passed == passes
 
 
 def test_a_backdoor_is_found_though_the_probabilities_learnt_it():
