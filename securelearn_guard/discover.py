@@ -15,6 +15,7 @@ from securelearn_guard.errors import GuardError, NoLabelError, OtherTaskError
 from securelearn_guard.formats.cells import parse_numbers
 from securelearn_guard.formats.labels import NUMBER_WORDS
 from securelearn_guard.formats.paths import HELD_OUT, is_json, is_unread_data_file, partition_glob
+from securelearn_guard.formats.sheet import is_sheet
 from securelearn_guard.pipeline import review
 from securelearn_guard.result import FileResult
 from securelearn_guard.review import Review
@@ -74,8 +75,9 @@ def known_files(versions: Versions) -> set[str]:
 
 
 def data_files(known: Iterable[str], versions: Versions) -> list[str]:
-    """Those of the files that are data, in any format. JSON must hold records."""
+    """Those of the files that are data, in any format. JSON must hold records, and a sheet is no data."""
     paths = [path for path in known if may_be_data(path) or is_unread_data_file(path)]
+    paths = [path for path in paths if not is_sheet(versions.disk.root / path)]
     return [
         path for path in paths if not is_json(path) or holds_classes(path, [versions.disk.file(path)], None)
     ]

@@ -151,11 +151,14 @@ def row_entries(
     for shard, part, columns, found in digests(review, rows, new_labels):
         path = versions.inside(shard.source.path)
         entries.append(Accepted(columns, path, kind=COLUMNS))
+        # The entries go into git, so they must not give away the keys of data that is kept out of it.
+        shows_keys = review.job.settings.show_keys or not (git := versions.disk.git) or git.would_add(path)
         for digest, row in zip(found, part.tolist(), strict=True):
             label = names[review.change.labels[row]]
             entry = Accepted(digest, path, new_labels.get(row, label), stamp.reason)
             was = label if row in new_labels else None
-            entries.append(entry.with_fields(by=stamp.by, at=stamp.at, key=keys[row], was=was))
+            key = keys[row] if shows_keys else None
+            entries.append(entry.with_fields(by=stamp.by, at=stamp.at, key=key, was=was))
     return entries
 
 

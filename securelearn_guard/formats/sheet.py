@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from securelearn_guard.errors import InputError
@@ -79,6 +81,14 @@ def read_sheet(content: bytes, name: str) -> list[SheetRow]:
     if not header:
         raise _no_sheet(name)
     return sheet_rows(rows)
+
+
+def is_sheet(file: Path) -> bool:
+    """Whether a file starts as `suspects` and the HTML report start a sheet, in any dialect."""
+    with suppress(OSError), file.open("rb") as stream:
+        names = re.findall(r"\w+", stream.readline(500).decode("ascii", "ignore"))
+        return {ID, LABEL, VERIFIED, DROP} <= set(names)
+    return False
 
 
 def read_frame(columns: Mapping[str, Iterable[str]], name: str) -> list[SheetRow]:

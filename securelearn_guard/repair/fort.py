@@ -1,6 +1,6 @@
 """FORT, feature-oriented adversarial training: copies of rows near the decision boundary, slightly moved.
 
-From the SecureLearn paper. docs/sanitize.md gives the steps, and where they differ from the paper's.
+From the SecureLearn paper. docs/method.md gives the steps, and where they differ from the paper's.
 """
 
 from __future__ import annotations

@@ -38,7 +38,7 @@ MAX_NAME = 200  # characters of a source's name in a command
 WORST_FIRST: tuple[Verdict, ...] = ("error", "fail", "pass")
 MOVES_SHOWN = KEYS_SHOWN = 3
 SHEET_ROWS = 50  # that `suspects` lists by default
-SHEET = "sheet.csv"
+SHEET = "sheet"
 
 
 # The verdict
@@ -417,7 +417,9 @@ def _enough_rows(result: FileResult, share: float) -> tuple[str, ...]:
 
 
 def _sheet(result: FileResult, context: Context, name: str, *options: str) -> str:
-    return command(context, "suspects", result.path, *options, "--output", name)
+    """Each round gets a file of its own, since `suspects` replaces no sheet that has answers."""
+    file = f"{name}-after-{result.accepted_rows}.csv" if result.accepted_rows else f"{name}.csv"
+    return command(context, "suspects", result.path, *options, "--output", file)
 
 
 def spot_check(result: FileResult, context: Context, rows: int = 100) -> str:

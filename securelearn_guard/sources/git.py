@@ -73,6 +73,10 @@ class Git:
             raise _failure(args[0], done)
         return os.fsdecode(done.stdout).strip() or None
 
+    def would_add(self, path: str) -> bool:
+        """Whether the path is in the work tree and not ignored, as DVC's data is."""
+        return self.attempt("check-ignore", "--quiet", "--", path).returncode == 1
+
     def find_commit(self, ref: str) -> str | None:
         return self.answer("rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}")
 

@@ -400,6 +400,8 @@ def _reference(reference: str, job: Job, sources: SourceBuilder) -> tuple[Source
     versions = sources.versions
     pattern, labels = PathPattern(versions.inside(reference)), _reference_labels(reference, job, versions)
     found = {path: versions.disk.file(path) for path in versions.disk.find(pattern) if path != labels}
+    if not found and Path(reference).is_dir():
+        raise InputError(f"the reference {reference} is a folder with no data in it")
     paths = shards(pattern, job.settings.label, found) or [pattern.text]
     files = {path: replace(versions.disk.file(path), path=versions.shown(path)) for path in paths}
     return sources.trusted(versions.disk, files, pattern, labels)

@@ -78,9 +78,20 @@ def test_accepting_some_rows_leaves_every_other_flag(repo):
     assert flagged(repo, "noisy.csv") == {flag["row"] for flag in before[25:]}
 
 
+KEYED = "".join(f"{f'k{row}' if row else 'code'},{line}\n" for row, line in enumerate(POISONED.csv().split()))
+
+
+@pytest.mark.parametrize(("setting", "key"), [("", None), ("show_keys: true\n", "k7")])
+def test_the_key_of_data_that_git_ignores_stays_out_of_git(repo, setting, key):
+    more = f"key: code\n{setting}"
+    repo.commit({POLICY: policy("keyed.csv", more=more), ".gitignore": "/keyed.csv", "keyed.csv": KEYED})
+    accept(repo, "--line", 8, file="keyed.csv")
+    assert [row.get("key") for row in stored(repo)] == [key]
+    assert check(repo, "keyed.csv").file["accepted_rows"] == 1
+
+
 def test_an_entry_says_who_when_and_the_key(repo):
-    lines = [f"{f'k{row}' if row else 'code'},{line}\n" for row, line in enumerate(POISONED.csv().split())]
-    repo.commit({POLICY: policy("keyed.csv", more="key: code\n"), "keyed.csv": "".join(lines)})
+    repo.commit({POLICY: policy("keyed.csv", more="key: code\n"), "keyed.csv": KEYED})
     accept(repo, "--line", 8, file="keyed.csv")
     accept(repo, "--line", 9, "--by", "the lab", file="keyed.csv")
     assert {(row["key"], row["by"]) for row in stored(repo)} == {("k7", "Test"), ("k8", "the lab")}

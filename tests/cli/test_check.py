@@ -120,3 +120,10 @@ def test_a_renamed_label_is_met_with_where_to_name_it(repo):
     repo.commit({"train.csv": TRUSTED, POLICY: "datasets: [{path: train.csv, label: label}]"})
     repo.write("train.csv", TRUSTED.csv("kind"))
     assert "give its new name in the policy" in repo.guard("check").stdout
+
+
+def test_an_empty_folder_is_no_reference(repo):
+    repo.write("train.csv", TRUSTED)
+    (repo.path / "old").mkdir()
+    outcome = repo.guard("check", "train.csv", "--reference", "old")
+    assert (outcome.code, "old is a folder with no data" in outcome.output) == (2, True)

@@ -90,6 +90,19 @@ def test_a_failed_check_passes_after_a_sheet_and_fails_again_after_undoing_it(re
     assert (undone["accepted_rows"], {it["row"] for it in undone["flagged"]}) == (0, set(data.flipped))
 
 
+def test_a_second_round_is_offered_a_sheet_of_its_own(repo):
+    apply(repo, filled(suspects(repo, "--top", 3)))
+    hint = re.search("securelearn-guard (suspects .*)", repo.guard("check", "train.csv").output)[1]
+    assert repo.guard(*shlex.split(hint)).code == 0
+    assert content(repo, "sheet-after-3.csv")
+
+
+def test_init_takes_no_sheet_for_a_data_set(repo):
+    repo.write("sheet.csv", as_csv(filled(suspects(repo)), delimiter=";"))
+    assert "sheet.csv" not in repo.guard("init").output
+    assert "train.csv" in content(repo, POLICY)
+
+
 def test_the_suggested_commands_lead_from_the_failure_to_a_pass_and_back(repo):
     def follow(outcome, name):
         return repo.guard(*shlex.split(re.search(f"securelearn-guard ({name} .*)", outcome.output)[1]))

@@ -108,7 +108,7 @@ def test_json_needs_sign_off_only_if_that_is_the_only_reason():
             FAILED,
             [
                 "explain --id bbbbbbbbbbhbcb",
-                "suspects --output sheet.csv",
+                "suspects --output sheet-after-3.csv",
                 "accept --id bbbbbbbbbbhbcb",
                 "sanitize --in-place",
                 "sanitize",
