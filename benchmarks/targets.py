@@ -1,4 +1,4 @@
-"""Numeric targets and sets of tags, beside cleanlab. Prints the tables of docs/targets.md.
+"""Numeric targets and sets of tags, beside cleanlab. Prints the tables of docs/accuracy.md.
 
 Each table is a CSV file, whose target is its column `label`, or FILE:COLUMN. For tags, `label` joins them by
 "|", and FILE:A,B,C makes a tag of each value of those columns but the commonest. It needs cleanlab.
