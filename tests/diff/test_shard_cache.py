@@ -1,8 +1,10 @@
 """The cache of parsed shards changes speed alone."""
 
+import gc
 import os
 import random
 import stat
+import weakref
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -218,6 +220,19 @@ def test_a_packed_table_is_the_same_table(task, labels):
     assert copy.features.strings["town"].values == table.features.strings["town"].values
     with pytest.raises(UnpackableError):
         pack(replace(table, layout=print), types)
+
+
+def test_packing_keeps_nothing_in_memory_until_the_collector_runs():
+    gc.disable()
+    try:
+        numbers = np.ones(100)
+        stored = np.frombuffer(b"".join(pack([numbers], ())), np.uint8)
+        assert unpack(memoryview(stored), ())[0].sum() == 100
+        watched = weakref.ref(numbers), weakref.ref(stored)
+        del numbers, stored
+        assert [each() for each in watched] == [None, None]
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("size", [0, 1, 5_000])
