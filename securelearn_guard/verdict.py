@@ -108,7 +108,7 @@ def decide(
 
 def _is_remainder(group: Group) -> bool:
     """Whether these are the false labels that were left over, in pairs of classes too rare for a group."""
-    return group.rule == "label-flip" and group.contrast is None and group.suggested.max() >= 0
+    return group.rule == "label-flip" and group.contrast is None and int(group.suggested.max()) >= 0
 
 
 def _group(

@@ -64,7 +64,7 @@ def _number_sides(model: NumberModel, given: float, expected: float) -> Sides | 
     values, sides = model.values[rows.labels], np.full(len(rows), -1)
     size = int(NEAR_SHARE * len(rows))
     near = [np.argsort(np.abs(values - it), kind="stable")[:size] for it in (given, expected)]
-    if np.isin(*near).any():
+    if np.isin(near[0], near[1]).any():
         return None
     sides[near[0]], sides[near[1]] = 0, 1
     own, other = (f"about {number(float(np.median(values[it])))}" for it in near)
@@ -152,7 +152,7 @@ def _plot_numbers(model: NumberModel, kinds: Sequence[Rows], flagged_rows: Ints)
         places = placed(np.column_stack([values, values]))[:, axis].tolist()
         return [(place, number(value)) for place, value in zip(places, values.tolist(), strict=True)]
 
-    (x0, y0), (x1, y1) = placed(np.array([[low, low], [high, high]])).tolist()
+    (x0, y0), (x1, y1) = placed(np.array([[low, low], [high, high]], float)).tolist()
     first, second, third = map(placed, pairs)
     return TargetPlot(first, second, third, flagged_rows, ticks(0), ticks(1), [(x0, y0, x1, y1)])
 

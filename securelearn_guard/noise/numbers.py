@@ -73,7 +73,7 @@ class NormalScores:
         cuts = np.unique(np.r_[after - 1, after].clip(0, len(below) - 1))
         edges, width = (distinct[cuts] + distinct[cuts + 1]) / 2, np.diff(np.quantile(distinct, [0.4, 0.6]))
 
-        def tail(edge: float, sign: int) -> tuple[Floats, Floats]:
+        def tail(edge: np.floating, sign: int) -> tuple[Floats, Floats]:
             past, growth = sign * (values - edge), TAIL_GROWTH ** np.arange(TAIL_STEPS)
             steps = 2 * np.median(past[past > 0]) + width * (growth - 1)
             shares = ((past[past > 0] > steps[:, None]).sum(1) + 0.5 / growth) / (len(values) + 1)
@@ -374,7 +374,7 @@ class NumberFaults:
 
         def is_large(fault: Fault) -> bool:
             moves = expected * (fault.amount - 1) if fault.kind == "scaled" else fault.amount
-            return fault.kind == "constant" or bool(np.mean(abs(moves) > least) >= 0.5)
+            return fault.kind == "constant" or bool(np.mean(np.abs(moves) > least) >= 0.5)
 
         for _ in range(MAX_FAULTS):
             honest = found._honest(parameters, given)[:, None]
