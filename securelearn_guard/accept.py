@@ -106,7 +106,8 @@ def _join(change: Change, rows: Ints, parts: Iterable[tuple[Mask, Mask]]) -> Mas
     """A trusted row that is under review with its old label was edited, not recomputed with the rest."""
     same, moved = (np.concatenate(it) for it in zip(*parts, strict=True))
     edited = change.reviewed[change.origins >= 0]
-    edited = edited[change.labels[edited] == change.trusted_labels[change.origins[change.origins >= 0]]]
+    old_rows = change.origins[change.origins >= 0]
+    edited = edited[change.labels[edited] == change.trusted_labels[old_rows]]
     return same | (moved & ~np.isin(rows, edited))
 
 

@@ -373,7 +373,8 @@ class RewriteMatcher:
                 margin = linkage.CLEAR**2 if found.is_rewrite else linkage.CERTAIN
                 near = linkage.near_copies(*candidates, trusted_points[size:], margin)
             snapped = hashes.copy()
-            snapped[rows[near >= 0]] = trusted_hashes[origins[near[near >= 0]]]
+            twins = origins[near[near >= 0]]
+            snapped[rows[near >= 0]] = trusted_hashes[twins]
             if (near >= 0).any():
                 join(snapped, trusted_hashes, is_sure=True)
         for name in self._steady_ids:

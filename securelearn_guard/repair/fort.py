@@ -81,7 +81,8 @@ def _sample(change: Change, rows: Ints, size: int) -> Ints:
     """Chosen by hash, so that row order changes nothing."""
     keys = change.row_hashes[rows] + change.labels[rows].astype(np.uint64)
     lowest = np.argpartition(keys, size)[:size] if len(rows) > size else np.arange(len(rows))
-    return rows[lowest[np.argsort(keys[lowest])]]
+    by_key = np.argsort(keys[lowest])
+    return rows[lowest[by_key]]
 
 
 def _mean_labels(column: DictColumn, labels: Ints) -> dict[str, float]:
@@ -120,7 +121,8 @@ class Boundary:
         order = np.lexsort((hashes, np.where(margins > 0, margins, np.inf), labels))
         sizes = np.bincount(labels)
         ranks = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
-        chosen = order[ranks < np.rint(self.fort.share * sizes)[labels[order]]]
+        quotas = np.rint(self.fort.share * sizes)[labels[order]]
+        chosen = order[ranks < quotas]
         return np.sort(chosen[margins[chosen] > 0])
 
     def move(self, numbers: Array, hashes: Hashes) -> Array:

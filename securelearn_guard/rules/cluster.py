@@ -59,14 +59,16 @@ def fit(context: RuleContext) -> FittedRule:
 
     def stands_out(ball: int) -> bool:
         inside, label = same[ball, : sizes[ball]], batch.labels[seeds[ball]]
-        nearest = np.unique(batch.neighbours[balls[ball, : sizes[ball]][inside], :2])
+        rows = balls[ball, : sizes[ball]][inside]
+        nearest = np.unique(batch.neighbours[rows, :2])
         around = known.training.labels[nearest] == label
         return around.mean() < RARE and _log_likelihood_ratio(inside, around) > BEYOND_CHANCE
 
     tried = np.argsort(-best)[: min(MAX_BALLS, np.sum(best > BEYOND_CHANCE + np.log(len(batch.labels))))]
     found = np.array([ball for ball in tried if stands_out(ball)], int)
-    centres, labels = batch.embedding[seeds[found]], known.training.learnt[batch.labels[seeds[found]]]
-    radii = ((centres - batch.embedding[balls[found, sizes[found] - 1]]) ** 2).sum(1) * 1.001 + 1e-5
+    firsts, farthest = seeds[found], balls[found, sizes[found] - 1]
+    centres, labels = batch.embedding[firsts], known.training.learnt[batch.labels[firsts]]
+    radii = ((centres - batch.embedding[farthest]) ** 2).sum(1) * 1.001 + 1e-5
     if context.lies_apart and len(found):
         # A new recording crosses the trusted rows here and there, and lies apart even without those places.
         is_outside = (squared_distances(batch.embedding, augment(centres)) > radii).all(1)

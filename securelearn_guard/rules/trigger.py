@@ -122,7 +122,8 @@ def _value_triggers(context: RuleContext, rows: Rows) -> Iterator[Pattern]:
         if explained[seeded].mean() >= 0.5:
             continue
         trigger = ValueTrigger(label, cells := _grow(features.numbers, seeded, column))
-        explained[seeded[_holders(features.numbers[seeded], cells)]] = True
+        holders = _holders(features.numbers[seeded], cells)
+        explained[seeded[holders]] = True
         if not _is_backdoor(context, rows, trigger):
             continue
         if features.image_shape:

@@ -86,7 +86,8 @@ class WordModel:
         is_kept = np.isin(np.arange(tokens.size), rows)[tokens.rows]
         is_kept[mark] = False
         bare = _words(tokens.take(is_kept))[rows]
-        counts = self.counts[label] - self.words[rows[self.learnt[rows]]].sum(0)
+        learnt_rows = rows[self.learnt[rows]]
+        counts = self.counts[label] - self.words[learnt_rows].sum(0)
         scores = self.model(bare)
         scores[:, label] = bare @ np.log((counts + SMOOTHING) / (counts + SMOOTHING).sum())
         proba = self.stacker(stack_scores([margins(scores)]))
