@@ -32,7 +32,7 @@ from securelearn_guard.noise.models import (
 # Each search starts from (the sum of the weights, the noise rate, the highest rate allowed).
 CLEAN_START, NOISY_START = (SOFT_START, 0.005, 0.005), (24, 0.15, 0.45)
 # Noise must gain this much log likelihood, over the number of rows. The fewer the rows, the noisier their
-# leave-one-out scores, and that noise can pass for flips.
+# leave-one-out scores, and that noise can pass for flips. Noise that explains away classes needs it twice.
 MIN_GAIN_BY_ROWS = 1500
 SHARPENING = 4  # the inverse temperature at which a model is tried as if its classes did not overlap
 SEPARABLE = 0.975  # the mean probability of the likeliest class, where they do not
@@ -131,7 +131,7 @@ def _fit_uniform(
         # No better than the class prior, by Akaike's criterion, so no label can be doubted.
         return replace(clean, weights=0 * clean.weights, biases=np.log(given.mean(0).clip(1e-6)))
 
-    needed = MIN_GAIN_BY_ROWS / len(labels) + TIE * _leaves_one_class(noisy(loss.scores), noisy.noise_rate)
+    needed = MIN_GAIN_BY_ROWS / len(labels) * (1 + _leaves_one_class(noisy(loss.scores), noisy.noise_rate))
     best = noisy if clean.loss - noisy.loss > needed else clean
     # Where all rows are equally clear, soft probabilities explain flips as well as noise does. But then
     # nothing in the features shows any overlap, so the tie goes to noise.
