@@ -23,6 +23,12 @@ class Runner(Protocol):
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
 
+# By default Dask has glibc give back each freed array at once, so that workers keep mapping memory anew.
+_LOCAL_SETTINGS = {
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**28,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+    "distributed.worker.profile.enabled": False,
+}
 _INSTALL = "install this release of securelearn-guard on the scheduler and on every worker"
 
 
@@ -33,19 +39,21 @@ def runner(scheduler: str | None) -> Runner:
 @cache
 def _client(scheduler: str) -> Any:
     try:
+        import dask
         from distributed import Client
     except ImportError as error:
         raise GuardError("--scheduler needs Dask: run `pip install '.[dask]'` in your clone") from error
     if scheduler == "local":
-        # One thread a worker, so that a process holds one shard at a time.
-        return Client(
-            threads_per_worker=1,
-            dashboard_address=None,
-            # Even with no dashboard, the scheduler would claim port 8787 and warn if it is taken.
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            silence_logs=logging.CRITICAL,
-            set_as_default=False,
-        )
+        with dask.config.set(_LOCAL_SETTINGS):
+            # One thread a worker, so that a process holds one shard at a time.
+            return Client(
+                threads_per_worker=1,
+                dashboard_address=None,
+                # Even with no dashboard, the scheduler would claim port 8787 and warn if it is taken.
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+                silence_logs=logging.CRITICAL,
+                set_as_default=False,
+            )
     try:
         client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
         client.wait_for_workers(1, timeout=WORKER_SECONDS)
