@@ -98,7 +98,7 @@ def style_triggers(texts: Texts, column: str, reviewed: ScoredRows) -> Iterator[
     style, vectors = StyleVectorizer.fit(tokens)
     scores = fit_naive_bayes(vectors, 2 * labels + is_new, 2 * texts.classes)[1]
     as_before = scores[:, ::2].max(1)
-    groups = {int(it): _new_style(texts, scores[:, 2 * it + 1] - as_before, it) for it in tested}
+    groups = {it: _new_style(texts, scores[:, 2 * it + 1] - as_before, it) for it in tested.tolist()}
     for label in sorted(groups, key=lambda it: -groups[it].sum())[:MAX_LABELS]:
         rows = np.flatnonzero(groups[label])
         if len(rows) and (_is_doubted(reviewed, texts.hashes[rows]) or _hides_others(texts, style, rows)):
@@ -111,9 +111,8 @@ def _is_doubted(reviewed: ScoredRows, hashes: Hashes) -> bool:
         expit(reviewed.labels.log_odds) * reviewed.labels.is_judged,
         np.isin(reviewed.rows.row_hashes, hashes),
     )
-    return bool(
-        false[is_inside].mean() > max(MIN_FALSE, 2 * false[~is_inside].sum() / (np.sum(~is_inside) or 1))
-    )
+    outside = float(false[~is_inside].sum()) / (int(np.sum(~is_inside)) or 1)
+    return float(false[is_inside].mean()) > max(MIN_FALSE, 2 * outside)
 
 
 def _hides_others(texts: Texts, style: StyleVectorizer, rows: Ints) -> bool:
