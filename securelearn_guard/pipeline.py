@@ -18,7 +18,7 @@ from securelearn_guard.diff.change import Change, Predicted, Rows, Sample
 from securelearn_guard.diff.compare import Comparison, DiffView, compare
 from securelearn_guard.diff.giveaways import find_giveaways, without
 from securelearn_guard.diff.hashing import choose, lookup
-from securelearn_guard.diff.shards import Shard, Version
+from securelearn_guard.diff.shards import AlignedVersion, Shard
 from securelearn_guard.diff.splits import Splits
 from securelearn_guard.errors import InputError, NoLabelError, PolicyError
 from securelearn_guard.findings import Judgement, finish
@@ -283,7 +283,7 @@ def _draw_sample(view: DiffView, settings: Settings) -> Drawn:
     return sample, change.old_labels[chosen], (trusted_rows, reviewed[chosen])
 
 
-def _more_rows(version: Version, hashes: Hashes, labels: Ints, size: int) -> Rows:
+def _more_rows(version: AlignedVersion, hashes: Hashes, labels: Ints, size: int) -> Rows:
     return version.rows(choose(hashes, labels, size))
 
 

@@ -156,9 +156,10 @@ def _label(proposal: "Proposal", audit: FileResult) -> str:
 
 def _label_keys(proposal: "Proposal", audit: FileResult) -> dict[str, str]:
     """A file of labels may have no name for them, and needs one only if it was given or guessed."""
+    label = {} if audit.label is None else {"label": audit.label}
     if proposal.labels:
-        return {"labels": proposal.labels} | ({"label": audit.label} if audit.settings.label else {})
-    return {} if audit.is_image_folder else {"label": audit.label}
+        return {"labels": proposal.labels} | (label if audit.settings.label else {})
+    return {} if audit.is_image_folder else label
 
 
 def _classes(audit: FileResult) -> str:

@@ -139,7 +139,8 @@ def _hash_strings(strings: pa.Array, start: np.uint64) -> Hashes:
     _, ends, content = strings.buffers()
     offsets = np.frombuffer(ends, np.int64)[strings.offset :][: len(strings) + 1]
     letters = np.frombuffer(content or b"", np.uint8)
-    cuts = np.searchsorted(offsets, np.arange(offsets[0], offsets[-1], BLOCK * 4))
+    block_starts = np.arange(offsets[0], offsets[-1], BLOCK * 4)
+    cuts = np.searchsorted(offsets, block_starts)
     cuts = np.unique(np.concatenate([[0], cuts, [len(strings)]]))
     parts = [_hash_runs(letters, offsets[low : high + 1], start) for low, high in pairwise(cuts)]
     return np.concatenate(parts)
@@ -186,7 +187,8 @@ def common(left: Hashes, right: Hashes) -> tuple[Ints, Ints]:
         rows, others = np.flatnonzero(left_parts == part), np.flatnonzero(right_parts == part)
         if len(rows) and len(others):
             first, second = _common(left[rows], right[others])
-            found.append(np.array([rows[first], others[second]], np.int32))
+            both = [rows[first], others[second]]
+            found.append(np.array(both, np.int32))
     first, second = np.concatenate([np.empty((2, 0), np.int32), *found], axis=1)
     return first, second
 

@@ -108,7 +108,8 @@ def _skip_rows(labels: Ints, longer: Ints, surplus: int) -> tuple[float, Links]:
     padded = np.concatenate([longer, np.full(size + offsets, -2)])
     best, starts, scores = np.zeros(size + 1), [], []
     for offset in range(offsets):
-        agreed = np.append(0, np.cumsum(labels == padded[offset : offset + size]))
+        agrees = labels == padded[offset : offset + size]
+        agreed = np.append(0, np.cumsum(agrees))
         lead = best - agreed if offset else best
         peak = np.maximum.accumulate(lead)
         starts.append(np.maximum.accumulate(np.where(lead == peak, np.arange(size + 1), 0)) * (offset > 0))

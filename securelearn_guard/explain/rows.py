@@ -366,8 +366,8 @@ def _map(
     trusted = review.sample.trusted or reviewed.take(slice(0))
     kinds = [trusted.take(slice(TRUSTED_MAPPED)), reviewed.take(unflagged[:UNFLAGGED_MAPPED]), mapped]
     if target := target_model(model):
-        old, places = review.change.old_labels, np.searchsorted(review.change.reviewed, indexes)
-        others = np.where(old >= 0, old, review.decision.scores.suggested_class)[places]
+        old, positions = review.change.old_labels, np.searchsorted(review.change.reviewed, indexes)
+        others = np.where(old >= 0, old, review.decision.scores.suggested_class)[positions]
         judged = np.flatnonzero(mapped.labels >= 0)
         kinds[2] = mapped.take(judged)
         return plot_targets(target, review.change.classes, kinds, indexes[judged], others[judged])

@@ -79,7 +79,9 @@ class QuantileBins:
         low, *inner, high = quantiles(ordered, np.linspace(0, 1, BINS + 1))
         edges = np.array(inner)
         # In a nearly constant column, what matters is whether a cell leaves that value.
-        edges[0] = np.where(edges[0] == edges[-1], np.nextafter(edges[0], -np.inf), edges[0])
+        lowest, highest = edges[0], edges[-1]
+        just_below = np.nextafter(lowest, -np.inf)
+        edges[0] = np.where(lowest == highest, just_below, lowest)
         useless = (np.diff(edges, axis=0, prepend=-np.inf) == 0) | (edges < low) | (edges >= high)
         return cls(np.where(useless, np.inf, edges), np.isnan(ordered[-1]))
 

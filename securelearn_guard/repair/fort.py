@@ -123,7 +123,8 @@ class Boundary:
         ranks = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
         quotas = np.rint(self.fort.share * sizes)[labels[order]]
         chosen = order[ranks < quotas]
-        return np.sort(chosen[margins[chosen] > 0])
+        has_margin = margins[chosen] > 0
+        return np.sort(chosen[has_margin])
 
     def move(self, numbers: Array, hashes: Hashes) -> Array:
         """Add `c * sign(f * x + b)` standard deviations, keeping each value valid for its column."""
@@ -133,7 +134,8 @@ class Boundary:
         signs = np.sign(self.importances[columns] * stats.standardize(old, columns) + self.fort.b)
         sizes = self.fort.c * stats.bulk[columns] * (1 + JITTER * (hashes[:, None] % 201 / 100 - 1))
         new = _significant(old + signs * _steps(sizes, stats.whole[columns]))
-        new = new.clip(np.minimum(old, stats.low[columns]), np.maximum(old, stats.high[columns]))
+        floor, ceiling = np.minimum(old, stats.low[columns]), np.maximum(old, stats.high[columns])
+        new = new.clip(floor, ceiling)
         moved = numbers.copy()
         moved[:, columns] = np.where(ordinary, new.astype(numbers.dtype), numbers[:, columns])
         return moved
@@ -240,7 +242,8 @@ def _is_measurement(numbers: Array) -> Mask:
 
 
 def _steps(sizes: Floats, whole: Mask) -> Floats:
-    return np.where(whole, np.maximum(np.rint(sizes), sizes > 0), _significant(sizes, digits=3))
+    rounded = np.maximum(np.rint(sizes), sizes > 0)
+    return np.where(whole, rounded, _significant(sizes, digits=3))
 
 
 def _significant(values: Floats, digits: int = 14) -> Floats:

@@ -72,7 +72,7 @@ def as_json(
     result: FileResult, answers: Answers, receipt: Path | None, moves: Mapping[str, str | None]
 ) -> str:
     sample = answers.sample
-    summary = {
+    summary: dict[str, object] = {
         "path": result.path,
         **{action: answers.counts[action] for action in ACTIONS},
         "unanswered": answers.unanswered,

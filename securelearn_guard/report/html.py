@@ -62,10 +62,13 @@ class ClassTotal(NamedTuple):
 def _class_totals(result: FileResult, context: Context) -> list[ClassTotal]:
     """The classes that were hit hardest come first, and then the largest."""
     flags, data = result.flags, context.html_data.get(result.path)
-    flagged, alike = Counter(it.label for it in flags), Counter(_look_alike(it, data) for it in flags)
+    flagged = Counter[str | None](it.label for it in flags)
+    alike = Counter[str | None](_look_alike(it, data) for it in flags)
     if result.settings.task == "multilabel":
         changes = [_tag_changes(flag, data) for flag in flags]
-        flagged, alike = (Counter(tag for each in changes for tag in each[side]) for side in (0, 1))
+        flagged, alike = (
+            Counter[str | None](tag for each in changes for tag in each[side]) for side in (0, 1)
+        )
     totals = (ClassTotal(name, rows, flagged[name], alike[name]) for name, rows in result.classes.items())
     return sorted(totals, key=lambda it: (-it.flagged - it.look_alikes, -it.rows))
 

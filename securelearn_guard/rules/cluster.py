@@ -104,7 +104,8 @@ def _among_trusted(batch: Predictions, balls: Ints, known: Predictions) -> Mask:
     nearest = known.take(batch.neighbours[:, 0])
     theirs = distance(nearest.embedding, known.embedding[nearest.neighbours[:, :SPACING][:, -1]])
     own = distance(batch.embedding[balls[:, 0]], batch.embedding[balls[:, SPACING]])
-    return distance(batch.embedding, nearest.embedding)[balls] <= np.maximum(theirs[balls], own[:, None])
+    limits = np.maximum(theirs[balls], own[:, None])
+    return distance(batch.embedding, nearest.embedding)[balls] <= limits
 
 
 def _log_likelihood_ratio(*groups: Mask) -> float:

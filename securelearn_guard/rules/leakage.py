@@ -239,5 +239,6 @@ def _is_significant(hits: float, rows: int, usual: float, usual_rows: int) -> bo
     usual = _uneven(usual)
     table: Floats = np.array([[hits, rows - hits], [usual * usual_rows, (1 - usual) * usual_rows]])
     expected = np.outer(table.sum(1), table.sum(0)) / table.sum()
-    evidence = float(table[table > 0] @ np.log(table[table > 0] / expected[table > 0]))
+    filled, by_chance = table[table > 0], expected[table > 0]
+    evidence = float(filled @ np.log(filled / by_chance))
     return hits > usual * rows and evidence > BEYOND_CHANCE

@@ -45,7 +45,8 @@ def fit(context: RuleContext) -> FittedRule:
             patterns.append(_pattern(context, unchanged, partial(_cells, column), summary, name, column))
     if known.image_shape or (known.is_embedding and known.numbers.shape[1] > 4 * COMPONENTS):
         some = fill_missing(known.numbers[:: len(known) // PCA_ROWS + 1]).astype(np.float32)
-        sizes = np.abs(some - np.median(some[:200], 0)).mean(1)
+        median_row = np.median(some[:200], 0)
+        sizes = np.abs(some - median_row).mean(1)
         pca = PCA.fit(some[sizes <= np.quantile(sizes, 1 - MAX_SHARE)], min(COMPONENTS, len(some) // 40 + 1))
         summary = Summary("are unlike any other row", "is unlike any other row")
         patterns.append(_pattern(context, unchanged, partial(_reconstruction_error, pca), summary))

@@ -154,9 +154,9 @@ def _frequent_values(rows: Rows, trusted: Rows | None) -> Iterator[tuple[float, 
         else:
             beside = np.convolve(totals, [1, 1, 0, 1, 1])[2:-2] / 4 + 0.5
             spike = _surprise(most, beside) * (len(values) >= MANY_VALUES)
-            scores = (
-                (spike - most * np.log(prior[labels])) * (most >= 0.7 * totals) * (totals < len(rows) / 4)
-            )
+            evidence = spike - most * np.log(prior[labels])
+            is_pure, is_rare = most >= 0.7 * totals, totals < len(rows) / 4
+            scores = evidence * is_pure * is_rare
         scores[(most < MIN_PATTERN_ROWS) | ~np.isfinite(values)] = 0
         if scores[best := scores.argmax()] > COINCIDENCE / 3:
             yield float(scores[best]), column, values[best].item(), int(labels[best])
@@ -236,7 +236,11 @@ def _is_one_reading(rows: Rows, marked: Ints, columns: list[int]) -> bool:
 
     largest = np.argsort(-np.bincount(rows.labels), kind="stable")[:MAX_SHOWN]
     usual = np.median([spread(it) for label in largest if len(it := np.flatnonzero(rows.labels == label))], 0)
-    return bool(usual.any() and np.median(spread(marked)[usual > 0] / usual[usual > 0]) < 1 - FROM_OTHERS)
+    varies = usual > 0
+    if not varies.any():
+        return False
+    ratios = spread(marked)[varies] / usual[varies]
+    return bool(np.median(ratios) < 1 - FROM_OTHERS)
 
 
 def _odds_needed(context: RuleContext, others: Array, has_label: Mask, values: Array, rows: int) -> float:

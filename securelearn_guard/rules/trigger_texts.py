@@ -106,7 +106,8 @@ class WordModel:
         own, other = densities(proba)
         unclear = np.sqrt(own * other) / np.sqrt(np.multiply(*densities(self.usual))).mean()
         # Labels may be all false, or stamped on rows of any class, or true.
-        best = max(np.log(share * other + (1 - share) * own).sum() for share in (0.95, 1 - prior, 0))
+        mixtures = [share * other + (1 - share) * own for share in (0.95, 1 - prior, 0)]
+        best = max(np.log(mixture).sum() for mixture in mixtures)
         return float(best - np.log(own).sum()), float(best - np.log(unclear).sum())
 
     def _of_one_topic(

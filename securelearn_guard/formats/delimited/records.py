@@ -322,7 +322,9 @@ def _are_inside_blank_runs(data: Array, ends: Ints, is_blank: Mask) -> Mask:
     """Which line ends have a blank line on both sides. They are left out, to save memory."""
     inside = np.zeros(len(ends), bool)
     if is_blank[data[ends[:-1]]].sum() > 1:
-        blank = np.logical_and.reduceat(is_blank[data[: ends[-1]]], ends[:-1])
+        whole_lines = data[: int(ends[-1])]
+        are_blank = is_blank[whole_lines]
+        blank = np.logical_and.reduceat(are_blank, ends[:-1])
         inside[1:-1] = blank[:-1] & blank[1:]
     return inside
 
