@@ -1,5 +1,6 @@
 """Real pretrained models, downloaded as a check downloads them, and texts and pictures to give them."""
 
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ MINILM, RESNET = "Xenova/all-MiniLM-L6-v2", "timm/resnet18.a1_in1k"
 _LOAD = (
     "import sys; from securelearn_guard.features.pretrained import load_encoder; load_encoder(sys.argv[1])"
 )
+_OFFLINE = os.environ.get("HF_HUB_OFFLINE", "0")  # the user's own setting, before conftest.py replaces it
 _PROBE = "import sys, huggingface_hub; huggingface_hub.model_info(sys.argv[1], timeout=20)"
 
 
@@ -27,7 +29,7 @@ class Models:
         """Gives the name back. Skips the test if the hub cannot be reached, but not if our code fails."""
         self.folder.mkdir(exist_ok=True)
         record = self.folder.with_name(f"{name.replace('/', '--')}.txt")
-        env = {"HF_HUB_OFFLINE": "0", "HF_HUB_CACHE": self.folder}
+        env = {"HF_HUB_OFFLINE": _OFFLINE, "HF_HUB_CACHE": self.folder}
         with FileLock(record.with_suffix(".lock")):
             if not record.exists():
                 is_reached = not run(sys.executable, "-c", _PROBE, name, env=env).code
