@@ -28,7 +28,7 @@ def is_list(text: bytes) -> bool:
 def list_structure(records: Records, label: str | None) -> Structure:
     """The header is a line that names the label, or a first line that is like none of those below it."""
     filled = np.flatnonzero(~matches(records.strings, r"[\s\x1a]*"))
-    top = [records.cells(record)[0] for record in filled[:_TITLE_LINES]]
+    top = [records.cells(record)[0] for record in filled[:_TITLE_LINES].tolist()]
     if not top:
         raise NoRowsError("the file has no rows")
     lines = pc.utf8_trim(records.strings, ' \t\r\n"')
