@@ -136,10 +136,10 @@ def _judge(
 
     # b. Fit each rule that the policy has not turned off.
     rules: dict[str, FittedRule] = {}
-    for rule in rules_in_force(settings.policy.rules):
-        module, given = rule.module_for(settings.task), context if rule.needs_rows else whole
-        if settings.policy.level(rule.id) != "off" and module and given:
-            with serial_blas():
+    with serial_blas():
+        for rule in rules_in_force(settings.policy.rules):
+            module, given = rule.module_for(settings.task), context if rule.needs_rows else whole
+            if settings.policy.level(rule.id) != "off" and module and given:
                 rules[rule.id] = import_module(module).fit(given)
 
     # c. Score every row under review, and try each rule's patterns on it, a shard and a chunk at a time.

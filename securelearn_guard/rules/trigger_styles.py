@@ -168,8 +168,12 @@ def _best_threshold(mixed: Floats, honest: Floats) -> float:
     """The one with the best F1, if the honest rows among the `mixed` scores are like these others."""
     ordered = -np.sort(-mixed)
     found, false_rate = np.arange(len(mixed)), 1 - np.searchsorted(np.sort(honest), ordered) / len(honest)
-    total = ((found - false_rate * len(mixed)) / (1 - false_rate).clip(0.7)).max()
-    true = found - false_rate * (len(mixed) - total)
+    # Less two standard errors, or the best of all these estimates would be too high.
+    by_chance = false_rate * len(mixed) + 2 * np.sqrt(
+        false_rate * len(mixed) * (1 + len(mixed) / len(honest))
+    )
+    total = ((found - by_chance) / (1 - false_rate).clip(0.7)).max()
+    true = np.minimum(found - false_rate * (len(mixed) - total), total)
     return float(ordered[np.argmax(true / (found + max(total, 1)))])
 
 
