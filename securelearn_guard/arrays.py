@@ -1,7 +1,5 @@
 """Short names for the array types, and small functions on arrays that every stage uses."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What surrounds a review: a pinned base, a sign-off, and files that turn out not to be training data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 

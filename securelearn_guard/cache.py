@@ -78,7 +78,7 @@ def is_tracked(folder: Path) -> bool:
     command = ["git", "ls-files", "--", f":(literal,icase){folder.relative_to(top).as_posix()}"]
     try:
         return bool(subprocess.run(command, cwd=top, capture_output=True, check=True).stdout)
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return True
 
 

@@ -1,7 +1,5 @@
 """Turn the decision on a change into its result: give flagged rows their places, and classes their names."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice

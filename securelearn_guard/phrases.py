@@ -1,7 +1,5 @@
 """Counts, names and lists, as every message words them. Nothing here is escaped, and nothing is heavy."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Sequence

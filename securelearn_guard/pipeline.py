@@ -1,7 +1,5 @@
 """The whole sequence of a check. `review` reads top to bottom, and `judge` is its statistical half."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace

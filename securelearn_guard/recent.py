@@ -6,9 +6,7 @@ Outside `sharing`, nothing is kept.
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
-
-Value = TypeVar("Value")
+from typing import Any
 
 KEPT = 3  # of each kind: what a sum starts from, a commit's parent, and the commit
 
@@ -25,7 +23,7 @@ def is_sharing() -> bool:
     return _VALUES.get() is not None
 
 
-def shared(kind: str, key: Callable[[], Hashable], make: Callable[[], Value]) -> Value:
+def shared[Value](kind: str, key: Callable[[], Hashable], make: Callable[[], Value]) -> Value:
     """`make()`, unless it was made lately. `key()` must tell apart all that it depends on."""
     if (kinds := _VALUES.get()) is None:
         return make()

@@ -1,7 +1,5 @@
 """The outcome of a check, which is all that a report needs. Imports nothing heavy."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

@@ -1,22 +1,19 @@
 """Run a function on each shard: in this process, or on Dask Distributed."""
 
-from __future__ import annotations
-
 import logging
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from securelearn_guard.errors import GuardError
 
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
-
 
 class Runner(Protocol):
-    def __call__(self, work: Callable[[Item], Outcome], items: Iterable[Item], /) -> Iterator[Outcome]:
+    def __call__[Item, Outcome](
+        self, work: Callable[[Item], Outcome], items: Iterable[Item], /
+    ) -> Iterator[Outcome]:
         """Like `map`, here or on a cluster, so all of it must pickle. `work` may be run twice."""
 
 
@@ -90,7 +87,9 @@ def _unfit(client: Any) -> list[str]:
     ]
 
 
-def _on_cluster(client: Any, work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+def _on_cluster[Item, Outcome](
+    client: Any, work: Callable[[Item], Outcome], items: Iterable[Item]
+) -> Iterator[Outcome]:
     """Dask runs a task again if its worker dies, before or after it has finished."""
     from concurrent.futures import CancelledError
 

@@ -4,13 +4,8 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
-
-Outcome = TypeVar("Outcome")
-Other = TypeVar("Other")
-Item = TypeVar("Item")
 
 CHUNK_ROWS = 8_192
 CHUNK_CELLS = 2_000_000
@@ -22,13 +17,15 @@ def serial_blas() -> AbstractContextManager[object]:
     return threadpool_limits(1, "blas")
 
 
-def side_by_side(first: Callable[[], Outcome], second: Callable[[], Other]) -> tuple[Outcome, Other]:
+def side_by_side[Outcome, Other](
+    first: Callable[[], Outcome], second: Callable[[], Other]
+) -> tuple[Outcome, Other]:
     with ThreadPoolExecutor(1) as pool:
         other = pool.submit(second)
         return first(), other.result()
 
 
-def in_chunks(work: Callable[[slice], Outcome], rows: int, width: int) -> list[Outcome]:
+def in_chunks[Outcome](work: Callable[[slice], Outcome], rows: int, width: int) -> list[Outcome]:
     """The outcomes in order. The chunks do not depend on the machine, and there is at least one."""
     step = max(1, min(CHUNK_ROWS, CHUNK_CELLS // max(1, width)))
     chunks = [slice(start, start + step) for start in range(0, max(1, rows), step)]
@@ -38,7 +35,7 @@ def in_chunks(work: Callable[[slice], Outcome], rows: int, width: int) -> list[O
         return in_parallel(work, chunks)
 
 
-def in_parallel(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+def in_parallel[Item, Outcome](work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
     """The outcomes in order. Of several errors, the first in that order is raised."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with ThreadPoolExecutor(min(cores, MAX_THREADS)) as pool:

@@ -1,7 +1,5 @@
 """Apply the policy and the accepted rows to what the rules found. Nothing else decides a verdict."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 

@@ -49,7 +49,7 @@ def as_tag_lists(y: Any) -> TagLists | None:
             kind = type(rows[source]) if isinstance(rows[source], set | frozenset | tuple) else list
             return kind(tags.get(tag, tag) for tag in json.loads(cell))
 
-        return _like(y, list(map(row, edited, sources.tolist())), sources)
+        return _like(y, list(map(row, edited, sources.tolist(), strict=False)), sources)
 
     return TagLists(pd.Series(cells, index, object), restore)
 

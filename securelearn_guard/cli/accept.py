@@ -53,7 +53,7 @@ class Stamp(NamedTuple):
 def _login() -> str | None:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
+    except KeyError, OSError:  # a container's user may have no name
         return None
 
 
@@ -121,12 +121,12 @@ def command(
     _ask_to_commit(versions)
 
 
-def _flagged(review: "Review") -> list[int]:
+def _flagged(review: Review) -> list[int]:
     return [flag.place.index for flag in review.result.flags if review.job.focus in (None, flag.place.path)]
 
 
 def row_entries(
-    review: "Review",
+    review: Review,
     indexes: list[int],
     stamp: Stamp,
     versions: Versions,

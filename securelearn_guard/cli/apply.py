@@ -1,7 +1,5 @@
 """`apply`: make the edits that a filled sheet asks for and record its verified rows, or undo both."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path

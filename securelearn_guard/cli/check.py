@@ -158,7 +158,7 @@ def check_jobs(
     inputs: Sequence[Path] = (),
     context: Context | None = None,
     texts: dict[str, dict[int, str]] | None = None,
-) -> tuple[list[FileResult], dict[str, "HtmlData"]]:
+) -> tuple[list[FileResult], dict[str, HtmlData]]:
     """A result for each job that is training data and, if a report is HTML, what that shows of it.
 
     `texts`, if given, is filled for `Context.texts`.
@@ -183,7 +183,7 @@ def check_jobs(
     return results, html_data
 
 
-def _html_data(review: "Review", gate: Gate) -> dict[str, "HtmlData"]:
+def _html_data(review: Review, gate: Gate) -> dict[str, HtmlData]:
     if all(format != "html" for format, _ in gate.reports):
         return {}
     from securelearn_guard.explain.rows import gather_html_data
@@ -191,7 +191,7 @@ def _html_data(review: "Review", gate: Gate) -> dict[str, "HtmlData"]:
     return {review.result.path: gather_html_data(review)}
 
 
-def _texts(review: "Review") -> dict[int, str]:
+def _texts(review: Review) -> dict[int, str]:
     import numpy as np
 
     from securelearn_guard.explain.cells import excerpts

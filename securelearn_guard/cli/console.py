@@ -1,7 +1,5 @@
 """Exit codes, printing and the progress line. Text is escaped here, so no log takes it for a command."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import sys

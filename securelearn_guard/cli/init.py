@@ -86,7 +86,7 @@ def command(
         say(f"  {shell(['git', 'add', *paths])}")
 
 
-def _survey(files: tuple[str, ...], versions: Versions) -> list["Proposal"]:
+def _survey(files: tuple[str, ...], versions: Versions) -> list[Proposal]:
     from securelearn_guard import discover
 
     scope, known = Scope(own_policy(versions).policy), discover.known_files(versions)
@@ -117,7 +117,7 @@ def _sources(audit: FileResult) -> str:
     )
 
 
-def _show(proposals: list["Proposal"]) -> None:
+def _show(proposals: list[Proposal]) -> None:
     out = Lines(wants_colour())
     rows: list[tuple[str, ...]] = [
         (
@@ -147,14 +147,14 @@ def _show(proposals: list["Proposal"]) -> None:
     show(str(out).lstrip("\n") + "\n")
 
 
-def _label(proposal: "Proposal", audit: FileResult) -> str:
+def _label(proposal: Proposal, audit: FileResult) -> str:
     if audit.is_image_folder:
         return "a folder a class"
     where = f" in {proposal.labels}" if proposal.labels else ""
     return f"{audit.label}{where}{' (a guess)' if proposal.is_guess else ''}"
 
 
-def _label_keys(proposal: "Proposal", audit: FileResult) -> dict[str, str]:
+def _label_keys(proposal: Proposal, audit: FileResult) -> dict[str, str]:
     """A file of labels may have no name for them, and needs one only if it was given or guessed."""
     label = {} if audit.label is None else {"label": audit.label}
     if proposal.labels:
@@ -171,7 +171,7 @@ def _classes(audit: FileResult) -> str:
     }[task]
 
 
-def _outcome(trial: "EncoderTrial") -> str:
+def _outcome(trial: EncoderTrial) -> str:
     if not trial.errors:
         if trial.failure:
             return f"not tried: {trial.failure}"
@@ -181,7 +181,7 @@ def _outcome(trial: "EncoderTrial") -> str:
     return f"{model} is {verdict}: {after:.1%} of {trial.measure} with it, and {before:.1%} without"
 
 
-def _extras(proposals: list["Proposal"], versions: Versions) -> list[str]:
+def _extras(proposals: list[Proposal], versions: Versions) -> list[str]:
     """Those that the proposed encoders need, and the policy's own. One that cannot be loaded may need any."""
     from securelearn_guard.features.pretrained import load_encoder
 
@@ -196,7 +196,7 @@ def _extras(proposals: list["Proposal"], versions: Versions) -> list[str]:
     return [extra for extra in EXTRAS if extra in needed]
 
 
-def _write_policy(proposals: list["Proposal"], versions: Versions) -> str | None:
+def _write_policy(proposals: list[Proposal], versions: Versions) -> str | None:
     scope = Scope(own_policy(versions).policy)
     entries: list[dict[str, Any]] = [
         {"path": it.path, **_label_keys(it, it.audit)}

@@ -1,7 +1,5 @@
 """Write sanitized copies, manifests and reports to the output folder, which removes only what it wrote."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -145,7 +143,7 @@ class OutputFolder:
 def _read(path: Path) -> WrittenFiles | None:
     try:
         return WrittenFiles(**json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return None
 
 

@@ -1,7 +1,5 @@
 """`sanitize`: write a repaired copy of a data set, mend it in place, or undo either."""
 
-from __future__ import annotations
-
 import os
 import re
 import stat

@@ -1,7 +1,5 @@
 """`suspects`: list the most doubtful rows, or draw a spot check, for a person to verify."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """Read the policy file: its YAML, checked against the schema, and the paths that it names."""
 
-from __future__ import annotations
-
 import difflib
 import math
 import operator

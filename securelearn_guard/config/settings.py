@@ -1,7 +1,5 @@
 """Everything that can be set for one data set, with the defaults. Shaped like the policy file."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal

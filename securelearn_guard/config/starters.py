@@ -85,7 +85,7 @@ def with_hook(config: str, entry: dict[str, Any]) -> str | None:
             return config
         after = _with_item(config, _dump([entry]))
         return after if yaml.safe_load(after) == {**before, "repos": [*repos, entry]} else None
-    except (yaml.YAMLError, AttributeError, KeyError, TypeError):
+    except yaml.YAMLError, AttributeError, KeyError, TypeError:
         return None
 
 

@@ -1,7 +1,5 @@
 """Choose between a review, an audit and a deletion, and gather the views that the rules judge."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress

@@ -32,7 +32,7 @@ class Digest(NamedTuple):
     key: str = ""
 
     @classmethod
-    def parse(cls, text: str) -> "Digest":
+    def parse(cls, text: str) -> Digest:
         return cls(text[:8], text[8:32], text[32:56], text[56:64], text[64:])
 
 

@@ -3,8 +3,6 @@
 A model would learn nothing but such a column, and pass any false label that the column agrees with.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple

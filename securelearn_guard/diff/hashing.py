@@ -1,7 +1,5 @@
 """64-bit hashes of rows, from parsed values, and pairing and sampling rows by them."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Record linkage: ways to pair rows that are no longer equal, and tests that the pairs are not chance."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 

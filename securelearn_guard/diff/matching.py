@@ -4,8 +4,6 @@ Rows with equal features are paired by their hashes, which is all that most chan
 have rows left, `RewriteMatcher` follows them through whatever was done to the columns.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
@@ -84,7 +82,9 @@ def match(current: list[File], trusted: list[File], alignment: Alignment, run: R
         origins = Origins(pairs, pairs.origins >= 0)
         if alignment.replaces_columns or all(map(len, pairs.free())):
             columns = index.columns, trusted_index.columns
-            selections = map(RowSubset, (after, before), columns, _rows_to_study(alignment, pairs, before))
+            selections = map(
+                RowSubset, (after, before), columns, _rows_to_study(alignment, pairs, before), strict=False
+            )
             with np.errstate(all="ignore"):  # cells may be infinite, or as large as a float can be
                 origins = RewriteMatcher(alignment, pairs, ids, identities, *selections).origins()
         return Match(alignment, index, trusted_index, classes, after, before, origins)

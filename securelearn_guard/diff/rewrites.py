@@ -4,14 +4,12 @@ No transformation is known by name. A rewrite is recognised by what it keeps: ro
 still share one, numbers keep their order, and texts keep their letters.
 """
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -403,7 +401,6 @@ MAX_COLUMNS = 2_000  # of a wider table, this many are studied, evenly spread
 MAX_CELLS = 32_000_000  # held at a time for each version
 MAX_PROBES = 64  # columns by which a guess at the pairs is made and tested
 
-Item = TypeVar("Item")
 Lineage = tuple[tuple[str, ...], str]  # current columns, and the trusted one that they may come from
 
 
@@ -484,7 +481,7 @@ def own_columns(selection: RowSubset, rows: Ints) -> list[CodedColumn]:
     return [cells.column(name) for name in names]
 
 
-def _spread(items: Sequence[Item], size: int) -> list[Item]:
+def _spread[Item](items: Sequence[Item], size: int) -> list[Item]:
     places = np.linspace(0, len(items) - 1, min(size, len(items))).round().astype(int)
     return [items[place] for place in places.tolist()]
 

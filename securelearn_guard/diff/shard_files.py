@@ -1,7 +1,5 @@
 """A file of a version, parsed once and then kept: in memory, in the cache, or in a temporary file."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import pickle
@@ -15,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -36,8 +34,6 @@ from securelearn_guard.sources.digests import digest_of, remember_blob
 from securelearn_guard.sources.images import ImageFolder
 from securelearn_guard.sources.job import Source
 from securelearn_guard.threads import in_parallel, side_by_side
-
-Value = TypeVar("Value")
 
 CACHE = FileCache("shards")
 TABLE_TYPES = (Table, Features, DictColumn, Reading, NumberStyle, TagStyle)
@@ -105,7 +101,7 @@ class File:
             self.place = self.spill.put(table)
         return table
 
-    def derived(
+    def derived[Value](
         self, make: Callable[[Table], Value], inputs: Sequence[object], types: Sequence[type] = ()
     ) -> Value:
         """`make(self.table())`, cached. `inputs` are all else that it depends on, and `types` its classes."""

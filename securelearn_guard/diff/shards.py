@@ -1,7 +1,5 @@
 """One version of a data set, as shards that are read once, indexed, and visited one at a time."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -30,7 +28,7 @@ from securelearn_guard.errors import InputError, NoRowsError
 from securelearn_guard.formats.images import ImageRows
 from securelearn_guard.formats.table import DictColumn, Features, Reading, SparseRows, Table
 from securelearn_guard.result import Place
-from securelearn_guard.runner import Outcome, Runner
+from securelearn_guard.runner import Runner
 from securelearn_guard.sources.job import Source
 from securelearn_guard.threads import in_chunks
 
@@ -222,7 +220,7 @@ class AlignedVersion:
     def version(self) -> Version:
         return Version(self.rows, self.places, lambda names: self.only(names).row_hashes)
 
-    def visit(self, work: Callable[[Shard, Ints], Outcome], rows: Ints) -> Iterator[Outcome]:
+    def visit[Outcome](self, work: Callable[[Shard, Ints], Outcome], rows: Ints) -> Iterator[Outcome]:
         """Call `work` on each shard that has some of these ascending rows, with their positions in it."""
         parts = np.split(rows, np.searchsorted(rows, self.starts[1:-1]))
         tasks = [(shard, part) for shard, part in zip(self.shards, parts, strict=False) if len(part)]
@@ -250,7 +248,7 @@ class AlignedVersion:
         return replace(self, views=[view] * len(self.files), row_hashes=row_hashes)
 
 
-def _visit(work: Callable[[Shard, Ints], Outcome], task: tuple[Shard, Ints]) -> Outcome:
+def _visit[Outcome](work: Callable[[Shard, Ints], Outcome], task: tuple[Shard, Ints]) -> Outcome:
     shard, rows = task
     return work(shard, rows - shard.start)
 

@@ -1,7 +1,5 @@
 """The training rows and the held-out rows that a change must keep apart, in one data set or in several."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -72,7 +70,7 @@ class Splits:
         for counterpart in job.counterparts if view.change.audit or is_new.any() else ():
             try:
                 yield from self._with(counterpart, held, is_new | counterpart.is_older)
-            except (NoLabelError, NoRowsError):  # a set with no labels has none to leak
+            except NoLabelError, NoRowsError:  # a set with no labels has none to leak
                 continue
             except GuardError:  # which may quote cells that this data set's report must not show
                 self.unread.append(f"not compared with {counterpart.path}; check that file to see why")

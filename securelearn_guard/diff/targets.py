@@ -4,8 +4,6 @@ Each distinct target is one of a `Change`'s classes, so rows are matched as for 
 the whole column is no edit: another unit, a logarithm, rounding, or another name for a tag.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -39,7 +37,7 @@ def find_targets(
     if task != "regression":
         classes = find_classes(current, trusted, renames)
         return classes if task == "classification" else replace(classes, renames={}, rewrite=summary)
-    spellings = [*current, *map(renames.get, trusted, trusted)]
+    spellings = [*current, *map(renames.get, trusted, trusted, strict=False)]
     _, firsts, codes = np.unique(np.array(spellings, float), return_index=True, return_inverse=True)
     now, before = codes[: len(current)].tolist(), codes[len(current) :].tolist()
     names = tuple(np.array(spellings, object)[firsts].tolist())

@@ -1,7 +1,5 @@
 """The columns in which two versions are compared, and the rows of a table in those columns."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self

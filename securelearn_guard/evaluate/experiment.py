@@ -1,7 +1,5 @@
 """What `evaluate` is asked to run, what it measures, and its figures as text. Imports nothing heavy."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json

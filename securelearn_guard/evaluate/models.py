@@ -1,7 +1,5 @@
 """The paper's four models, its metrics and its two baseline defences. None uses the detector."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Run an experiment's trials side by side: split, poison, defend, train and measure."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress

@@ -4,8 +4,6 @@ Every candidate is a binary indicator: past the midpoint of the two classes, hol
 That puts numbers, categories and text on one scale, the log odds that the indicator gives to the other class.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

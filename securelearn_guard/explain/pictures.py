@@ -1,7 +1,5 @@
 """Images as files that are small enough to put in the HTML report."""
 
-from __future__ import annotations
-
 import io
 from contextlib import suppress
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """Rows as reports show them, beside their nearest neighbours: for `explain` and for the HTML report."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """What reports show of a number or a set of tags: what the model expected, and a plot of the rows."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """A category as indicators of its values."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 

@@ -1,7 +1,5 @@
 """Rows of any kind as vectors, with each column weighted by what it says about the label."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self

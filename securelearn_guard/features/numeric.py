@@ -1,7 +1,5 @@
 """Transforms of numeric columns: scalers, quantile bins and principal components."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """Descriptors of a photo's textures, edges and colours, for which no model need be downloaded."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Self

@@ -1,7 +1,5 @@
 """Repeated phrases of a corpus, and whether each reads as part of its texts or as something put into them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

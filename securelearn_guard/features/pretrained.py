@@ -1,7 +1,5 @@
 """A pretrained encoder: the texts or images of rows as a model's embeddings, which are cached by content."""
 
-from __future__ import annotations
-
 import json
 import platform
 import threading
@@ -141,7 +139,7 @@ class PretrainedEncoder:
     def _compute(self, items: list[Any]) -> list[bytes]:
         try:
             vectors = _model(self)(items).astype(np.float64)
-        except (GuardError, MemoryError):
+        except GuardError, MemoryError:
             raise
         except Exception as error:  # the libraries raise their own kinds, and plain `Exception`
             raise self.files.error(f"it could not be run: {type(error).__name__}: {error}") from error

@@ -1,7 +1,5 @@
 """The files of a pretrained model: in a folder, in Hugging Face's cache, or downloaded to that."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re

@@ -4,8 +4,6 @@ BERT takes a batch of texts of one length, with no padding, and the others take 
 the names that `transformers` and `timm` give them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from itertools import count, takewhile
 from math import isqrt

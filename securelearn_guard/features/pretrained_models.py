@@ -1,7 +1,5 @@
 """How a pretrained model is run: what it is fed for a text or an image, and how its output is pooled."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Text as sparse TF-IDF vectors of its words, word pairs and runs of characters."""
 
-from __future__ import annotations
-
 import zlib
 from dataclasses import dataclass
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """Texts as sequences of tokens, in any script."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

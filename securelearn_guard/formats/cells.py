@@ -1,10 +1,7 @@
 """Read one column of cells as numbers, however people write them, or as strings."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -210,4 +207,4 @@ def with_units(spelling: str, old: str) -> str:
     return f"{before}{spelling}{after}" if spelling[-1:].isdigit() else spelling
 
 
-Cells: TypeAlias = pa.Array | pa.ChunkedArray | Floats
+type Cells = pa.Array | pa.ChunkedArray | Floats

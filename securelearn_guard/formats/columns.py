@@ -1,7 +1,5 @@
 """Give each column of a file its kind, and sort them into label, features and identifiers."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence

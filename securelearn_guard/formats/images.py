@@ -1,7 +1,5 @@
 """Image files as a table's features. All are scaled to one size, and each is decoded only if it is needed."""
 
-from __future__ import annotations
-
 import io
 import threading
 import warnings
@@ -68,7 +66,7 @@ def upright(content: bytes, size: tuple[int, int]) -> Picture:
         if image.mode.startswith(("I", "F")):  # `convert` would clip them to white
             image = Image.fromarray(_to_bytes(np.asarray(image)))
         return image.convert("RGB")
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Image.DecompressionBombError as error:
         limit = limits.IMAGE_PIXELS

@@ -1,7 +1,5 @@
 """The arrays in an NPZ archive: which are labels, features and keys, and their values. Never unpickles."""
 
-from __future__ import annotations
-
 import io
 import re
 import sys
@@ -75,7 +73,7 @@ def load_arrays(content: bytes) -> dict[str, Array]:
             # zipfile never gives more than a member's stated size.
             limits.UNPACKED_BYTES.check(sum(member.file_size for member in archive.infolist()))
             arrays = {member.filename.removesuffix(".npy"): _load(archive, member) for member in members}
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError(f"this archive is cut off or damaged ({error})") from error

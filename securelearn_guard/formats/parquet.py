@@ -1,7 +1,5 @@
 """Read, rewrite and restore Parquet files, with Hugging Face's class names and Spark's vectors."""
 
-from __future__ import annotations
-
 import base64
 import inspect
 import json
@@ -378,7 +376,7 @@ def class_names(schema: pa.Schema, column: str) -> tuple[str, ...]:
     try:
         feature = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"][column]
         names = [str(name).strip() for name in feature["names"]] if feature["_type"] == "ClassLabel" else []
-    except (LookupError, TypeError, ValueError, RecursionError):
+    except LookupError, TypeError, ValueError, RecursionError:
         return ()
     uses = Counter(map(normalize_label, names))
     return tuple(

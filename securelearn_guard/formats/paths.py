@@ -1,7 +1,5 @@
 """What a path says about its file: its format, its split and its partition. Imports nothing heavy."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Collection

@@ -1,7 +1,5 @@
 """A file's rows once read, whatever its format, and the edits that a repair makes to them."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """A set of tags as one label, such as `cat|dog`, and many such labels as a matrix."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 Each such label has one spelling in a `Table`: the shortest for a number, and that of `tags.py` for a set.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections import Counter
@@ -183,7 +181,7 @@ def _items(cell: str) -> list[str] | None:
         return None
     try:
         value = json.loads(cell, parse_int=str, parse_float=str)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         inner = re.sub(r"(?s)^\{\s*'choices'\s*:\s*(.*?)\s*\}$", r"\1", cell)[1:-1]
         if "," in inner and not re.search("['\"]", inner):
             return inner.split(",")

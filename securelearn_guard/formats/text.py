@@ -1,7 +1,5 @@
 """What the text formats share: encodings, gzip, edits of spans of bytes, and vectors saved as text."""
 
-from __future__ import annotations
-
 import codecs
 import gzip
 import io

@@ -1,7 +1,5 @@
 """GitHub's REST API, as far as the Action needs it, and its one comment on a pull request."""
 
-from __future__ import annotations
-
 import json
 import math
 import time

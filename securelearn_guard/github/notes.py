@@ -1,7 +1,5 @@
 """What the Action says below the report, and what it keeps out of a public log."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """From a job's inputs and event to a request: which commits to compare, and whose policy counts."""
 
-from __future__ import annotations
-
 import json
 import posixpath
 import re

@@ -4,8 +4,6 @@ A model is grown for each fold that is left out, all in the same array operation
 importing scikit-learn would take as long as fitting it.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 

@@ -1,7 +1,5 @@
 """The built-in reference model: a stack of k-NN votes, ridge regressions, and what else suits the data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property

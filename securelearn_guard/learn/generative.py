@@ -3,8 +3,6 @@
 Their scores are log likelihoods, rows x classes. They learn a class from a few rows, as ridge does not.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 

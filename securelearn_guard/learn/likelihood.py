@@ -1,7 +1,5 @@
 """Maximum likelihood for small models, by Newton's method. SciPy's optimizer is slow to import."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

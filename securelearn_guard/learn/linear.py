@@ -4,8 +4,6 @@ Ridge has exact leave-one-out scores in closed form (Rifkin and Lippert, 2007), 
 needed. Scores are rows x classes, stored a class at a time, since NumPy sums long runs far faster.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self

@@ -3,8 +3,6 @@
 It finds the few columns by which near rows have near targets, such as a map's coordinates.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 

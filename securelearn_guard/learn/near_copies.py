@@ -3,8 +3,6 @@
 A copy is far nearer to its original than to the next nearest: Lowe's ratio test (2004).
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 

@@ -1,7 +1,5 @@
 """The reference model: class probabilities for any row, formed without a look at that row's own label."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol, Self

@@ -3,8 +3,6 @@
 As for classes, no row is predicted from its own target, nor from that of a row with the same features.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self

@@ -1,7 +1,5 @@
 """Base learners that only some data has: texts, photos, embeddings, many classes, or many rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial

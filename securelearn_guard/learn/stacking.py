@@ -7,8 +7,6 @@ fitted with it rests on wrong labels where the classes are otherwise clear.
 SciPy's optimizer takes longer to import than a small check takes in all, so Newton's method is written out.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -5,8 +5,6 @@ after uniform noise, three kinds of structured noise are searched for. Each is b
 more of the model's doubt than honest overlap could.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

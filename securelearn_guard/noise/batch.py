@@ -4,8 +4,6 @@ The trusted rows judge a batch that lies among them. One that lies apart, such a
 is judged by the new version, in which its other rows have a say.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Self
 

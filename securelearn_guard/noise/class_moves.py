@@ -1,7 +1,5 @@
 """What the table of old label against new label shows: splits, merges and other moves of much of a class."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

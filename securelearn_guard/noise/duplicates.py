@@ -1,7 +1,5 @@
 """Rows under review that repeat a trusted row, exactly or nearly, and so must not thin false labels."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 

@@ -5,8 +5,6 @@ do not matter. Rows that needed correcting are often borderline, so a correction
 class or lie between the two. A broken row looks like any other of its old class.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 

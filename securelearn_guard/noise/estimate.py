@@ -1,7 +1,5 @@
 """From every row's scores to the estimated FDR: the share of false labels among the rows under review."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, TypeIs
 

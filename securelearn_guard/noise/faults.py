@@ -4,8 +4,6 @@ A fault is one way in which targets come to be false. A row's evidence for it is
 likelier its target is to have come about in that way than honestly.
 """
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np

@@ -4,8 +4,6 @@ Each takes rows x classes probabilities and the given labels, and says how likel
 about honestly, and how likely to have come about falsely.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, Self
 

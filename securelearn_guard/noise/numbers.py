@@ -4,8 +4,6 @@ The honest distribution is an ordinal location-scale model (McCullagh, 1980) on 
 That goes by their order, so units, long tails, counts and caps need no treatment of their own.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self

@@ -1,7 +1,5 @@
 """`method: paper`: labels are judged by a plain k-NN vote, as in SecureLearn (Paracha et al., 2025)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Self
 

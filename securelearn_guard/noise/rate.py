@@ -3,8 +3,6 @@
 All three come from one likelihood curve, by Wilks's theorem.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 from statistics import NormalDist

@@ -1,7 +1,5 @@
 """Score each row's label: choose who judges it, and give the odds that it is false."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property

@@ -4,8 +4,6 @@ A source's rows are a mixture of true and false labels, and each row's out-of-sa
 ratio between the two. Nothing here knows what a label is.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

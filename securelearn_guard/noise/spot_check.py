@@ -5,8 +5,6 @@ cost width and never coverage. The interval inverts the score test for a weighte
 Wilson's interval when there is one stratum, and stays sound where a stratum shows no false label.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

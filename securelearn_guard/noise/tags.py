@@ -6,8 +6,6 @@ ratios are calibrated by noise-contrastive estimation (Gutmann and Hyvärinen, 2
 with that fault made in them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property

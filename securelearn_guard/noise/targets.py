@@ -1,7 +1,5 @@
 """Score targets that are numbers or sets of tags. It is to those what `scores.py` is to classes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property

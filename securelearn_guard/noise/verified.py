@@ -6,8 +6,6 @@ multinomial logistic regression gives the true class from the model's probabilit
 embedding. Its ridge penalty pulls it towards what is believed without any verified row.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Match a sheet with the rows and classes of a data set, and make the edits that it asks for."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -3,8 +3,6 @@
 From the SecureLearn paper. docs/method.md gives the steps, and where they differ from the paper's.
 """
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

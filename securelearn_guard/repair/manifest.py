@@ -98,7 +98,7 @@ def read_manifest_list(content: bytes, name: str) -> ManifestList | None:
     try:
         record = json.loads(content)
         version = record["manifest_list_version"]
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return None
     if version != LIST_VERSION:
         raise InputError(f"{name} was written by a later release of securelearn-guard; upgrade to read it")

@@ -1,7 +1,5 @@
 """Turn a finished check into a sanitized copy of each shard, and a copy back into its input."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Make text from a user's file safe wherever we print it, and build terminal output from it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -103,7 +101,7 @@ class Lines:
         self.add(heading, bold=True)
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for row in rows:
-            self.add("  " + "  ".join(map(str.ljust, row, widths)))
+            self.add("  " + "  ".join(map(str.ljust, row, widths, strict=False)))
 
     def __str__(self) -> str:
         return "".join(f"{line}\n" for line in self._lines)

@@ -1,7 +1,5 @@
 """Results as notes on lines of files, and as the workflow commands that GitHub turns into annotations."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal

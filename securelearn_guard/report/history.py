@@ -1,7 +1,5 @@
 """A data set's history, for the terminal or as JSON."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import asdict

@@ -1,7 +1,5 @@
 """The report as one page that opens offline. Its template, styles and scripts are in `page/`."""
 
-from __future__ import annotations
-
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence

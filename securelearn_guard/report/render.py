@@ -1,7 +1,5 @@
 """The table of report formats. Each is a module with `render(results, context) -> str`, loaded on use."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module

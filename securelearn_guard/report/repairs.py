@@ -1,7 +1,5 @@
 """What `sanitize` says about its work."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 

@@ -4,8 +4,6 @@ They say only what is known. An estimate is worded as a guess, and an audit's as
 could see little says so first. A change that is left to a person is not called false.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from numbers import Real

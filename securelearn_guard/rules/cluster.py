@@ -4,8 +4,6 @@ Such a group wins its own vote and teaches a model one wrong region, while it st
 found by a spatial scan statistic (Kulldorff, 1997) over the balls around each row under review.
 """
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`conflicting-copy`: copies or near copies of a trusted row under another label, beyond what is usual."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

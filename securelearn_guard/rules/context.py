@@ -1,7 +1,5 @@
 """What a rule is given, and what it gives back. A rule sees nothing else."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple

@@ -1,7 +1,5 @@
 """`duplicate`: added rows that repeat another row, more often than such a table's rows do by chance."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

@@ -1,7 +1,5 @@
 """`label-flip` for numbers and sets of tags: too many that look false, and what is wrong with them."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial

@@ -1,7 +1,5 @@
 """`label-flip`: labels that look false, in all or in one class, and changes to classes that need sign-off."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

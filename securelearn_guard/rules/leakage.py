@@ -4,8 +4,6 @@ Rows also repeat by chance. So a change is measured by the originals that it is 
 rate at which the older rows of its split did so: the Good-Turing estimate.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial

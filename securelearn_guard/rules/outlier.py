@@ -4,8 +4,6 @@ A z-score alone takes a long tail for errors. So a value must also lie beyond a 
 cannot explain, by Hill's (1975) estimate of that tail.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial

@@ -3,8 +3,6 @@
 Imports nothing heavy: a rule's module is loaded when it is run.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache

@@ -1,7 +1,5 @@
 """`source`: an annotator or vendor whose own labels are past `max_fdr`, however few they are in all."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

@@ -3,8 +3,6 @@
 Each such question has two answers, so it is put to the rule for classes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

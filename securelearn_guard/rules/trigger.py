@@ -5,8 +5,6 @@ counting, and tested by ablation: the reference model is asked about the rows wi
 Marks in text are sought by `trigger_texts.py` and `trigger_styles.py`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 

@@ -4,8 +4,6 @@ Style is read from a text's function words, with its other words masked (Stamata
 source has a style too, so one counts only if many of its labels look false. Then all its rows are flagged.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Self

@@ -4,8 +4,6 @@ Honest text is full of words that go with one label, so that alone shows nothing
 that it has nothing to do with the rest of its texts: they are on any topic, and often of another class.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self

@@ -1,7 +1,5 @@
 """`unverified`: a change that itself takes away what it, or the next one, would be checked by."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

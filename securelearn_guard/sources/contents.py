@@ -1,7 +1,5 @@
 """Where a file's bytes are. Each kind loads them when called, and is equal to another of the same bytes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -4,8 +4,6 @@ Names pair them, as train.csv and test.csv. So does the policy, unless each has 
 test rows are rightly in the next fold's training set.
 """
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator

@@ -230,7 +230,7 @@ class Output:
                 yield cache / self.md5[:2] / self.md5[2:]
             yield self.root / self.path
 
-    def files(self) -> list["Output"]:
+    def files(self) -> list[Output]:
         """A folder's files. One whose list is missing stands for them, and so fails when it is loaded."""
         try:
             entries = json.loads(self()) if self.is_folder else None
@@ -238,7 +238,7 @@ class Output:
             entries = None
         return [self] if entries is None else self.listed(entries)
 
-    def listed(self, entries: list[dict[str, str]]) -> list["Output"]:
+    def listed(self, entries: list[dict[str, str]]) -> list[Output]:
         return [replace(self, md5=entry["md5"], path=f"{self.path}/{entry['relpath']}") for entry in entries]
 
 

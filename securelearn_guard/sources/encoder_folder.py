@@ -1,7 +1,5 @@
 """A pretrained model that the policy names by its folder in the repository."""
 
-from __future__ import annotations
-
 import posixpath
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Run git, and work out what a push should be reviewed against."""
 
-from __future__ import annotations
-
 import os
 import re
 import subprocess

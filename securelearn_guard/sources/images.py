@@ -1,7 +1,5 @@
 """The image files of one version: those in a folder with a folder a class, and those that a table names."""
 
-from __future__ import annotations
-
 import csv
 import hashlib
 import io

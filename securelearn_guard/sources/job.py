@@ -1,7 +1,5 @@
 """What the user asked to have checked, and the jobs that it becomes. Imports nothing heavy."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path

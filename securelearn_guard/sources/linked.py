@@ -1,7 +1,5 @@
 """The files that belong to a data set beside its shards: its file of labels, and the images that it names."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Turn a request into jobs: each data set's files, trusted version, settings and accepted rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property

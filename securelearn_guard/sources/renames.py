@@ -3,8 +3,6 @@
 git cannot: it sees no likeness between two archives or two pointers, nor between a file and a third of it.
 """
 
-from __future__ import annotations
-
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable

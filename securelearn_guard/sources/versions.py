@@ -1,7 +1,5 @@
 """The two versions that a change is between, their files, and the policy and accepted rows that count."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence

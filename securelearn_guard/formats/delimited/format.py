@@ -1,7 +1,5 @@
 """Read delimited text, and rewrite or restore it so that all other bytes stay as they are."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -299,7 +297,7 @@ def _block_bytes(structure: Structure) -> int:
 def _slabs(records: Records, structure: Structure) -> Iterator[slice]:
     slab_of_row = records.offsets[structure.rows] // max(_SLAB_BYTES, _block_bytes(structure))
     starts = np.flatnonzero(np.diff(slab_of_row, prepend=-1)).tolist()
-    return map(slice, starts, [*starts[1:], len(structure.rows)])
+    return map(slice, starts, [*starts[1:], len(structure.rows)], strict=False)
 
 
 def _parse(

@@ -1,7 +1,5 @@
 """Which records are rows, and which a title, a header, units, totals or blank."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The dialect of a delimited text, and where each of its records starts."""
 
-from __future__ import annotations
-
 import codecs
 import re
 import warnings

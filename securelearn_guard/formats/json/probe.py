@@ -46,7 +46,7 @@ def holds_classes(path: str, content: bytes, labels: Labels) -> bool:
                 rows[name] += 1
                 if rows[name] >= max(MIN_RECORDS, 2 * len(values[name])):
                     return True
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         # Settings often hold comments, but broken JSON Lines with a label are for the reader to report.
         return bool(rows) and is_json_lines(path)
     return False

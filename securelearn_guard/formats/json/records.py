@@ -338,7 +338,7 @@ def _with_arrow(records: JsonRecords, types: dict[KeyPath, pa.DataType | None]) 
             for body in map(records.joined, _slabs(records))
         )
         parsed.validate(full=True)
-    except (pa.ArrowException, UnicodeError):
+    except pa.ArrowException, UnicodeError:
         return None
     columns = dict(_leaves(parsed.column_names, parsed.columns))
     if parsed.num_rows != len(records) or any(map(_may_be_rounded, columns.values())):
@@ -366,7 +366,7 @@ def _leaves(
 
 def _slabs(records: JsonRecords) -> Iterator[slice]:
     starts = np.flatnonzero(np.diff(records.starts // _SLAB_BYTES, prepend=-1)).tolist()
-    return map(slice, starts, [*starts[1:], len(records)])
+    return map(slice, starts, [*starts[1:], len(records)], strict=False)
 
 
 def _may_be_rounded(column: pa.ChunkedArray) -> bool:
