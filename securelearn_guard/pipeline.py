@@ -16,7 +16,7 @@ from securelearn_guard.diff.change import Change, Predicted, Rows, Sample
 from securelearn_guard.diff.compare import Comparison, DiffView, compare
 from securelearn_guard.diff.giveaways import find_giveaways, without
 from securelearn_guard.diff.hashing import choose, lookup
-from securelearn_guard.diff.shards import AlignedVersion, Shard
+from securelearn_guard.diff.shards import Shard
 from securelearn_guard.diff.splits import Splits
 from securelearn_guard.errors import InputError, NoLabelError, PolicyError
 from securelearn_guard.findings import Judgement, finish
@@ -267,7 +267,9 @@ def _draw_sample(view: DiffView, settings: Settings) -> Drawn:
     trusted, trusted_rows, labels = None, chosen[:0], np.full_like(change.labels, -1)
     labels[reviewed] = change.labels[reviewed]
     more = (
-        partial(_more_rows, view.current, change.row_hashes, labels) if len(reviewed) > len(chosen) else None
+        partial(_more_rows, view.current.rows, change.row_hashes, labels)
+        if len(reviewed) > len(chosen)
+        else None
     )
     if view.trusted and view.training_labels is not None and len(chosen):
         labels = (
@@ -276,13 +278,13 @@ def _draw_sample(view: DiffView, settings: Settings) -> Drawn:
         trusted_rows = choose(change.trusted_row_hashes, _strata(labels, change), size)
         trusted = view.trusted.rows(trusted_rows) if len(trusted_rows) else None
         has_more = np.count_nonzero(labels >= 0) > len(trusted_rows)
-        more = partial(_more_rows, view.trusted, change.trusted_row_hashes, labels) if has_more else None
+        more = partial(_more_rows, view.trusted.rows, change.trusted_row_hashes, labels) if has_more else None
     sample = Sample(trusted, view.current.rows(reviewed[chosen]), more)
     return sample, change.old_labels[chosen], (trusted_rows, reviewed[chosen])
 
 
-def _more_rows(version: AlignedVersion, hashes: Hashes, labels: Ints, size: int) -> Rows:
-    return version.rows(choose(hashes, labels, size))
+def _more_rows(rows_at: Callable[[Ints], Rows], hashes: Hashes, labels: Ints, size: int) -> Rows:
+    return rows_at(choose(hashes, labels, size))
 
 
 def _strata(labels: Ints, change: Change) -> Ints:
