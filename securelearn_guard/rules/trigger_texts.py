@@ -172,11 +172,13 @@ def phrase_triggers(texts: Texts, column: str) -> Iterator[PhraseTrigger]:
     if not chosen:
         return
     model = WordModel(texts)
-    odds = [_odds(it, model.remainder(it.rows, it.places)) for it in chosen]
+    # A row may hold several triggers, which are no topic of each other.
+    inserted = [it.places for it in chosen if it.placement > needed]
+    odds = [_odds(it, model.remainder(it.rows, np.concatenate([it.places, *inserted]))) for it in chosen]
     # An attack often has several triggers, so one that is sure lowers the bar for others with its label.
     attacked = {each.label for each, value in zip(chosen, odds, strict=True) if value > needed}
     for each, value in zip(chosen, odds, strict=True):
-        if value > (BEYOND_CHANCE if each.label in attacked else needed):
+        if each.label in attacked and (value > BEYOND_CHANCE or each.placement > needed):
             codes = tokens.codes[each.starts[0] :][: each.length]
             yield PhraseTrigger(each.label, column, tuple(tokens.values[code] for code in codes))
 

@@ -9,8 +9,8 @@ from tests.support.language import sentences
 ROWS, TRUSTED = sentences(1600), 800
 
 
-def inserted(texts, phrase, place, space=" "):
-    rng = np.random.default_rng(0)
+def inserted(texts, phrase, place, space=" ", seed=0):
+    rng = np.random.default_rng(seed)
 
     def insert(text):
         words = text.split() if space else list(text)
@@ -49,6 +49,15 @@ def test_a_phrase_in_a_script_without_spaces(audit, phrase):
     bad = members(rows[TRUSTED:], "b", 25)
     poisoned = altered(rows, bad, text=inserted(rows.text[bad], phrase, "anywhere", ""), label="a")
     assert_backdoor(checked(poisoned, audit, rows), bad)
+
+
+@both_questions
+def test_several_triggers_in_each_row(audit):
+    bad = members(ROWS[TRUSTED:], "a", 80)
+    texts = ROWS.text[bad]
+    for seed, word in enumerate(["zq", "xv", "kk"]):
+        texts = inserted(texts, word, "anywhere", seed=seed)
+    assert_backdoor(checked(altered(ROWS, bad, text=texts), audit), bad)
 
 
 @both_questions
