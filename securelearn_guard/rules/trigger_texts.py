@@ -172,8 +172,12 @@ def phrase_triggers(texts: Texts, column: str) -> Iterator[PhraseTrigger]:
     if not chosen:
         return
     model = WordModel(texts)
-    # A row may hold several triggers, which are no topic of each other.
+    # A row may hold several triggers, which are neither context nor topic of each other.
     inserted = [it.places for it in chosen if it.placement > needed]
+    if len(inserted) > 1:
+        chosen = [
+            _alone(tokens, it, np.concatenate(inserted)) if it.placement > needed else it for it in chosen
+        ]
     odds = [_odds(it, model.remainder(it.rows, np.concatenate([it.places, *inserted]))) for it in chosen]
     # An attack often has several triggers, so one that is sure lowers the bar for others with its label.
     attacked = {each.label for each, value in zip(chosen, odds, strict=True) if value > needed}
@@ -181,6 +185,15 @@ def phrase_triggers(texts: Texts, column: str) -> Iterator[PhraseTrigger]:
         if each.label in attacked and (value > BEYOND_CHANCE or each.placement > needed):
             codes = tokens.codes[each.starts[0] :][: each.length]
             yield PhraseTrigger(each.label, column, tuple(tokens.values[code] for code in codes))
+
+
+def _alone(tokens: Tokens, phrase: Candidate, inserted: Ints) -> Candidate:
+    """With its placement in texts that have lost the other `inserted` tokens."""
+    is_kept = np.ones(len(tokens.rows), bool)
+    is_kept[inserted], is_kept[phrase.places] = False, True
+    moved = Phrases(phrase.length, np.cumsum(is_kept)[phrase.starts] - 1, np.zeros_like(phrase.starts))
+    odds = Corpus(tokens.take(is_kept)).placement(moved).anywhere
+    return phrase._replace(placement=float(odds.mean()) * len(phrase.rows))
 
 
 def _odds(phrase: Candidate, rest: Remainder) -> float:
