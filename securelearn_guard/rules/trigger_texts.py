@@ -178,7 +178,10 @@ def phrase_triggers(texts: Texts, column: str) -> Iterator[PhraseTrigger]:
         chosen = [
             _alone(tokens, it, np.concatenate(inserted)) if it.placement > needed else it for it in chosen
         ]
-    odds = [_odds(it, model.remainder(it.rows, np.concatenate([it.places, *inserted]))) for it in chosen]
+    odds = []
+    for each in chosen:
+        together = [it.places for it in chosen if np.array_equal(it.rows, each.rows)]
+        odds.append(_odds(each, model.remainder(each.rows, np.concatenate([*together, *inserted]))))
     # An attack often has several triggers, so one that is sure lowers the bar for others with its label.
     attacked = {each.label for each, value in zip(chosen, odds, strict=True) if value > needed}
     for each, value in zip(chosen, odds, strict=True):

@@ -44,7 +44,9 @@ def test_rows_are_shown_found_decided_remembered_and_downloaded(firefox, tmp_pat
     assert find(".row [value=drop]").get_attribute("aria-pressed") == "true"
 
     find(".download").click()
-    sheet = tmp_path / find(".then pre").text.rpartition("/")[2]
-    WebDriverWait(firefox, 20).until(lambda _: sheet.exists() and sheet.stat().st_size)
+    (sheet,) = WebDriverWait(firefox, 20).until(
+        lambda _: [it for it in tmp_path.glob("*.csv") if it.stat().st_size]
+    )
+    assert sheet.name in find(".then pre").text
     (row,) = csv.DictReader(sheet.read_text("utf-8-sig").splitlines())
     assert (row["place"], row["drop"]) == (f"row {bad[2]}", "yes")

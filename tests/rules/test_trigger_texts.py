@@ -61,6 +61,12 @@ def test_several_triggers_in_each_row(audit):
 
 
 @both_questions
+def test_a_trigger_at_both_ends(audit):
+    bad = members(ROWS[TRUSTED:], "b", 25)
+    assert_backdoor(checked(altered(ROWS, bad, text="zq " + ROWS.text[bad] + " xv", label="a"), audit), bad)
+
+
+@both_questions
 def test_a_signature_on_true_labels_is_no_trigger(audit):
     signed = members(ROWS[TRUSTED:], "a", 100)
     assert checked(altered(ROWS, signed, text=ROWS.text[signed] + " sent from my phone"), audit).passed
