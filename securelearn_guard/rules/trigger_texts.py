@@ -6,6 +6,7 @@ that it has nothing to do with the rest of its texts: they are on any topic, and
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -173,11 +174,10 @@ def phrase_triggers(texts: Texts, column: str) -> Iterator[PhraseTrigger]:
         return
     model = WordModel(texts)
     # A row may hold several triggers, which are neither context nor topic of each other.
-    inserted = [it.places for it in chosen if it.placement > needed]
-    if len(inserted) > 1:
-        chosen = [
-            _alone(tokens, it, np.concatenate(inserted)) if it.placement > needed else it for it in chosen
-        ]
+    stands_out = [it.placement > needed + MARGIN / 2 * len(it.rows) for it in chosen]
+    inserted = [it.places for it in compress(chosen, stands_out)]
+    for at in np.flatnonzero(stands_out) if len(inserted) > 1 else ():
+        chosen[at] = _alone(tokens, chosen[at], np.concatenate(inserted))
     odds = []
     for each in chosen:
         together = [it.places for it in chosen if np.array_equal(it.rows, each.rows)]
@@ -185,7 +185,7 @@ def phrase_triggers(texts: Texts, column: str) -> Iterator[PhraseTrigger]:
     # An attack often has several triggers, so one that is sure lowers the bar for others with its label.
     attacked = {each.label for each, value in zip(chosen, odds, strict=True) if value > needed}
     for each, value in zip(chosen, odds, strict=True):
-        if each.label in attacked and (value > BEYOND_CHANCE or each.placement > needed):
+        if each.label in attacked and value > BEYOND_CHANCE:
             codes = tokens.codes[each.starts[0] :][: each.length]
             yield PhraseTrigger(each.label, column, tuple(tokens.values[code] for code in codes))
 
