@@ -22,6 +22,11 @@ def finite(numbers: Array) -> Floats:
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
+def spans(starts: Ints, lengths: Ints) -> Ints:
+    """The ranges with these starts and lengths, one after another."""
+    return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+
+
 def first_rows(hashes: Hashes) -> Ints:
     """One row for each different hash, in the order of the hashes."""
     return np.unique(hashes, return_index=True)[1]
@@ -41,9 +46,3 @@ def logit(chances: Floats) -> Floats:
 
 def expit(odds: Floats) -> Floats:
     return 0.5 + 0.5 * np.tanh(odds / 2)
-
-
-def softmax(scores: Floats) -> Floats:
-    """Over the first axis, which holds the classes."""
-    weights = np.exp((scores - scores.max(0)).clip(-30))
-    return weights / weights.sum(0)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from securelearn_guard.arrays import Ints, Mask
+from securelearn_guard.arrays import Ints, Mask, spans
 from securelearn_guard.arrow import from_numpy, to_numpy
 from securelearn_guard.formats.table import DictColumn
 
@@ -76,11 +76,6 @@ class Tokens:
 
     def take(self, places: Ints | Mask) -> Self:
         return replace(self, rows=self.rows[places], codes=self.codes[places])
-
-
-def spans(starts: Ints, lengths: Ints) -> Ints:
-    """The ranges with these starts and lengths, one after another."""
-    return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
 
 
 def _split(texts: pa.Array) -> tuple[pa.DictionaryArray, Ints]:

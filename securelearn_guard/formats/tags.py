@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from securelearn_guard.arrays import Ints, Mask
+from securelearn_guard.arrays import Ints, Mask, spans
 from securelearn_guard.formats.table import normalize_label
 
 NO_TAGS = "[]"  # the empty set, which is a label
@@ -63,7 +63,7 @@ class TagSets:
         """Rows x these tags."""
         columns, sizes = np.full(len(self.names), -1), self.sizes[labels]
         columns[tags] = np.arange(len(tags))
-        places = np.arange(sizes.sum()) + np.repeat(self.starts[labels] - sizes.cumsum() + sizes, sizes)
+        places = spans(self.starts[labels], sizes)
         rows, found = np.repeat(np.arange(len(labels)), sizes), columns[self.tags[places]]
         held = np.zeros((len(labels), len(tags)), bool)
         held[rows[found >= 0], found[found >= 0]] = True

@@ -116,12 +116,7 @@ class Trainer:
     """Fits the base learners. What does not depend on the sample weights is done once, for any refit."""
 
     def __init__(self, training: TrainingSet, options: ModelOptions) -> None:
-        self.training, self.options, self.k, self.targets = (
-            training,
-            options,
-            options.k,
-            training.soft_labels(),
-        )
+        self.training, self.options, self.targets = training, options, training.soft_labels()
         self.encoder, self.encoded = Encoder.fit(
             training.rows.features.take(training.firsts), training.labels, options.pretrained
         )
@@ -133,7 +128,9 @@ class Trainer:
     @cached_property
     def neighbours(self) -> Ints:
         points = self.encoded.embedding
-        return self.index.search(points, _neighbour_count(self.k, len(points)), np.arange(len(points)))
+        return self.index.search(
+            points, _neighbour_count(self.options.k, len(points)), np.arange(len(points))
+        )
 
     @cached_property
     def _kernel(self) -> tuple[NystromKernel, Floats]:
@@ -163,7 +160,17 @@ class Trainer:
         if predicted := self.options.predicted:
             predicted = replace(predicted, proba=predicted.proba[:, self.training.learnt])
         learners = BaseLearners(
-            self.k, labels, kept, classes, self.index, kernel, smooth, additive, specialists, lda, predicted
+            self.options.k,
+            labels,
+            kept,
+            classes,
+            self.index,
+            kernel,
+            smooth,
+            additive,
+            specialists,
+            lda,
+            predicted,
         )
         special = [scores for _, scores in self._specialists]
         return learners, learners.join(
@@ -198,8 +205,8 @@ class Ensemble:
         return self._predictions(self.learners(self.encoder(rows.features), rows.row_hashes), labels, own)
 
     def remember(self, rows: Rows) -> Predictions:
-        """Predict rows that will be asked about again. Their hashes must ascend."""
-        self.remembered.append((rows.row_hashes, found := self.predict(rows)))
+        """Predict rows that will be asked about again, in place of any before. Their hashes must ascend."""
+        self.remembered[:] = [(rows.row_hashes, found := self.predict(rows))]
         return found
 
     def predict_perturbed(self, rows: Rows) -> Floats:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from securelearn_guard.arrays import Floats, Ints, Mask
 from securelearn_guard.config.settings import Settings
 from securelearn_guard.diff.change import Change, Rows, Schema
@@ -11,6 +13,7 @@ from securelearn_guard.diff.splits import Splits
 from securelearn_guard.learn.reference import ReferenceModel
 from securelearn_guard.noise.duplicates import DuplicateIndex
 from securelearn_guard.noise.estimate import FalseLabels
+from securelearn_guard.noise.models import MIN_RATE
 from securelearn_guard.noise.scores import LabelScores, ScoredRows
 from securelearn_guard.noise.sources import SourceShares
 from securelearn_guard.phrases import counted
@@ -23,6 +26,18 @@ MIN_PATTERN_ROWS = 8  # fewer rows share almost anything by chance, and teach a 
 # Log odds of about a thousand to one. A pattern fails a check by itself, so it needs these.
 BEYOND_CHANCE = 7.0
 PURITY = 0.9  # of the rows with a mark, the share that must have one label
+
+
+def class_densities(proba: Floats, prior: Floats | float) -> tuple[Floats, Floats]:
+    """From the probability of one class: how typical each row is of that class, and of the others."""
+    own = proba.clip(MIN_RATE, 1 - MIN_RATE)
+    return own / prior, (1 - own) / (1 - prior)
+
+
+def unclear_density(proba: Floats, usual: Floats, prior: Floats | float) -> Floats:
+    """How typical each row is of those between that class and the others. `usual` is for all rows."""
+    found, everywhere = (np.sqrt(np.multiply(*class_densities(it, prior))) for it in (proba, usual))
+    return found / everywhere.mean()
 
 
 def is_custom(held: Ints, with_label: Ints, trusted_rows: int, share: Floats | float) -> Mask:

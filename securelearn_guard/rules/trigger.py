@@ -15,7 +15,7 @@ from securelearn_guard.diff.change import Rows
 from securelearn_guard.diff.hashing import are_among, occurrences
 from securelearn_guard.features.numeric import quantiles
 from securelearn_guard.features.tokens import Tokens
-from securelearn_guard.noise.models import MIN_RATE, best_rate
+from securelearn_guard.noise.models import best_rate
 from securelearn_guard.noise.scores import ScoredRows
 from securelearn_guard.phrases import counted
 from securelearn_guard.result import Evidence
@@ -27,7 +27,9 @@ from securelearn_guard.rules.context import (
     Pattern,
     RuleContext,
     Summary,
+    class_densities,
     is_custom,
+    unclear_density,
 )
 from securelearn_guard.rules.trigger_styles import StyleTrigger, style_triggers
 from securelearn_guard.rules.trigger_texts import PhraseTrigger, Texts, phrase_triggers
@@ -83,16 +85,13 @@ def ablation_log_odds(context: RuleContext, bare: Rows, controls: Rows) -> tuple
     if (column := model.training.columns[bare.labels[0]]) < 0:
         return -np.inf, -np.inf
 
-    def densities(proba: Floats) -> tuple[Floats, Floats]:
-        own, prior = proba[:, column].clip(MIN_RATE, 1 - MIN_RATE), model.training.class_prior[column]
-        return own / prior, (1 - own) / (1 - prior)
-
-    own, other = densities(model.predict_perturbed(bare))
-    usual = (
-        best_rate(*densities(model.predict_perturbed(controls))) if len(controls) >= MIN_PATTERN_ROWS else 0
-    )
+    proba, prior = model.predict_perturbed(bare)[:, column], model.training.class_prior[column]
+    own, other = class_densities(proba, prior)
+    usual = 0.0
+    if len(controls) >= MIN_PATTERN_ROWS:
+        usual = best_rate(*class_densities(model.predict_perturbed(controls)[:, column], prior))
     poisoned, honest = ((1 - share) * own + share * other for share in (max(FROM_OTHERS, usual), usual))
-    between = np.sqrt(own * other) / np.sqrt(np.multiply(*densities(model.left_out.proba))).mean()
+    between = unclear_density(proba, model.left_out.proba[:, column], prior)
     return float(np.log(poisoned / honest).sum()), float(np.log(other / between).sum())
 
 

@@ -156,7 +156,7 @@ def _refined(
         threshold = _best_threshold(scores[suspects], scores[has_label & ~texts.is_new])
         group = suspects & (scores > threshold)
     order = np.flatnonzero(texts.is_new)[np.argsort(texts.hashes[texts.is_new])]
-    markers = _markers(texts.tokens, group, style)
+    markers = _markers(texts.tokens, group)
     return StyleTrigger(
         label, column, style, terms, model, threshold, texts.hashes[order], group[order], markers
     )
@@ -175,7 +175,7 @@ def _best_threshold(mixed: Floats, honest: Floats) -> float:
     return float(ordered[np.argmax(true / (found + max(total, 1)))])
 
 
-def _markers(tokens: Tokens, group: Mask, style: StyleVectorizer) -> tuple[str, ...]:
+def _markers(tokens: Tokens, group: Mask) -> tuple[str, ...]:
     inside, outside = (
         np.bincount(tokens.codes[it[tokens.rows]], minlength=len(tokens.values)) + 1 for it in (group, ~group)
     )

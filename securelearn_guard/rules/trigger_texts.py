@@ -11,18 +11,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from securelearn_guard.arrays import Floats, Hashes, Ints, Mask
+from securelearn_guard.arrays import Floats, Hashes, Ints, Mask, spans
 from securelearn_guard.diff.change import Rows
 from securelearn_guard.diff.view import stack
 from securelearn_guard.features.phrases import Corpus, Phrases
 from securelearn_guard.features.text import Sparse, indicators
-from securelearn_guard.features.tokens import Tokens, spans
+from securelearn_guard.features.tokens import Tokens
 from securelearn_guard.learn.ensemble import margins, stack_scores
 from securelearn_guard.learn.generative import fit_naive_bayes
 from securelearn_guard.learn.stacking import fit_stacker
 from securelearn_guard.noise.models import MIN_RATE, one_hot
 from securelearn_guard.noise.scores import ScoredRows
-from securelearn_guard.rules.context import BEYOND_CHANCE, PURITY, is_custom
+from securelearn_guard.rules.context import BEYOND_CHANCE, PURITY, class_densities, is_custom, unclear_density
 
 MAX_TOKENS, MAX_CANDIDATES = 1_000_000, 40  # bounds on the work
 MIN_PHRASE_ROWS = 4
@@ -97,13 +97,8 @@ class WordModel:
 
     def _of_other_classes(self, proba: Floats, label: int) -> tuple[float, float]:
         prior = self.usual[:, label].mean().clip(MIN_RATE, 1 - MIN_RATE)
-
-        def densities(proba: Floats) -> tuple[Floats, Floats]:
-            own = proba[:, label].clip(MIN_RATE, 1 - MIN_RATE)
-            return own / prior, (1 - own) / (1 - prior)
-
-        own, other = densities(proba)
-        unclear = np.sqrt(own * other) / np.sqrt(np.multiply(*densities(self.usual))).mean()
+        own, other = class_densities(proba[:, label], prior)
+        unclear = unclear_density(proba[:, label], self.usual[:, label], prior)
         # Labels may be all false, or stamped on rows of any class, or true.
         mixtures = [share * other + (1 - share) * own for share in (0.95, 1 - prior, 0)]
         best = max(np.log(mixture).sum() for mixture in mixtures)
